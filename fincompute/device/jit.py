@@ -1,0 +1,59 @@
+"""The one JIT policy: every compiled function takes one of these decorators.
+
+Formulas and routines compile for the CPU as they stand, and `device.cuda` recompiles the same source for the
+GPU. They allocate nothing, and refer to one another by bare name (`exp`, not `maths.exp`).
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+from numpy.typing import NDArray
+
+from fincompute.device.cache import KernelCache
+
+Array: TypeAlias = NDArray[Any]
+"""A NumPy array or, on a GPU, a CuPy array."""
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Full fastmath would break the polynomial exp and the NaN checks; fused multiply-adds are safe.
+POLICY: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+_NO_ALLOCATION = POLICY | {"_nrt": False, "nogil": True}  # which spares arrays their reference counts
+
+
+def formula(function: F) -> F:
+    """A small function for either device. It is inlined, so that the loop around it can vectorise."""
+    return cast(F, numba.njit(**_NO_ALLOCATION, forceinline=True)(function))
+
+
+def routine(function: F) -> F:
+    """A function with loops, for either device. It may share its work out with `device.team`."""
+    return cast(F, numba.njit(**_NO_ALLOCATION)(function))
+
+
+def summation(function: F) -> F:
+    """A routine whose sums may be reordered, so that they vectorise. Keep anything else out of it."""
+    return cast(F, numba.njit(**_NO_ALLOCATION | {"fastmath": {"contract", "reassoc"}})(function))
+
+
+def cpu_kernel(function: F) -> F:
+    """A CPU entry point: serial, free of the GIL, cached on disk, and allowed to allocate."""
+    return cached(numba.njit(**POLICY, nogil=True)(function))
+
+
+def cached(compiled: F) -> F:
+    """Keep a compiled function on disk. Closures are cached too, by what they capture."""
+    dispatcher: Any = compiled
+    dispatcher._cache = KernelCache(dispatcher.py_func)
+    return compiled
+
+
+def on_gpu(variant: Callable[..., Any]) -> Callable[[F], F]:
+    """Name what a GPU calls in place of a function that is built from CPU intrinsics."""
+
+    def mark(function: F) -> F:
+        cast(Any, function).gpu_variant = variant
+        return function
+
+    return mark

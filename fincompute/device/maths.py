@@ -1,0 +1,145 @@
+"""Elementary functions in float64 that let a CPU loop vectorise.
+
+A call into libm stops LLVM from vectorising, so these are branch-free polynomials, good to a few units in
+the last place. A GPU calls its own library instead.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from fincompute.device.jit import formula, on_gpu
+
+ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
+LN2_HIGH, LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+HALF_PI_HIGH, HALF_PI_LOW = math.pi / 2, 6.123233995736766e-17
+SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
+TAN_EIGHTH_PI = math.tan(math.pi / 8)
+
+
+def _economised(taylor: list[float], interval: tuple[float, float], terms: int) -> tuple[float, ...]:
+    """A long Taylor series cut to its leading Chebyshev terms on the interval, highest power first."""
+    series = np.polynomial.Polynomial(taylor).convert(domain=interval, kind=np.polynomial.Chebyshev)
+    return tuple(series.truncate(terms).convert(kind=np.polynomial.Polynomial).coef[::-1].tolist())
+
+
+EXP_TAIL = _economised([1 / math.factorial(n + 2) for n in range(15)], (-0.35, 0.35), 11)
+ATANH_TAIL = _economised([1 / (2 * n + 3) for n in range(12)], (0.0, 0.0295), 7)
+ATAN_TAIL = _economised([(-1) ** (n + 1) / (2 * n + 3) for n in range(22)], (0.0, 0.172), 11)
+SIN_TAIL = _economised([(-1) ** (n + 1) / math.factorial(2 * n + 3) for n in range(9)], (0.0, 0.62), 6)
+COS_TAIL = _economised([(-1) ** (n + 1) / math.factorial(2 * n + 2) for n in range(9)], (0.0, 0.62), 7)
+
+
+def bit_cast(source: Any, target: Any) -> Callable[[Any], Any]:
+    """A CPU function that reads a value's bits as another type of the same width."""
+
+    def cast_bits(_typing: Any, value: Any) -> Any:
+        def build(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+            return builder.bitcast(arguments[0], context.get_value_type(target))
+
+        return target(source), build
+
+    return cast(Callable[[Any], Any], intrinsic(cast_bits))
+
+
+_bits = bit_cast(types.float64, types.int64)
+_from_bits = bit_cast(types.int64, types.float64)
+
+
+@formula
+def polynomial(x: float, coefficients: tuple[float, ...]) -> float:
+    """Horner's rule, highest power first."""
+    total = coefficients[0]
+    for coefficient in coefficients[1:]:
+        total = total * x + coefficient
+    return total
+
+
+@formula
+def _split_exp(x: float) -> tuple[float, float]:
+    """A power of two and a fraction, with exp(x) = power * (1 + fraction)."""
+    clamped = -709.0 if x < -709.0 else 710.0 if x > 710.0 else x  # these give powers of 0 and infinity
+    shifted = clamped * (1 / math.log(2.0)) + ROUNDER
+    twos = shifted - ROUNDER
+    rest = clamped - twos * LN2_HIGH - twos * LN2_LOW
+    return _from_bits((_bits(shifted) + 1023) << 52), rest + rest * rest * polynomial(rest, EXP_TAIL)
+
+
+@on_gpu(math.exp)
+@formula
+def exp(x: float) -> float:
+    power, fraction = _split_exp(x)
+    return power * (1.0 + fraction)
+
+
+@on_gpu(math.expm1)
+@formula
+def expm1(x: float) -> float:
+    power, fraction = _split_exp(x)
+    return power * fraction + (power - 1.0)
+
+
+@formula
+def _log_near(x: float, lost: float) -> float:
+    """log(x + lost), where `lost` is what rounding took from x."""
+    twos = (_bits(x) - SQRT_HALF_BITS) >> 52
+    mantissa = _from_bits(_bits(x) - (twos << 52))
+    ratio = (mantissa - 1.0 + (lost if twos == 0 else 0.0)) / (mantissa + 1.0)
+    square = ratio * ratio
+    twice_atanh = 2.0 * ratio + 2.0 * ratio * square * polynomial(square, ATANH_TAIL)
+    exponent = _from_bits(twos + _bits(ROUNDER)) - ROUNDER  # AVX2 cannot convert an int64
+    value: float = exponent * math.log(2.0) + twice_atanh
+    if x > 0.0:
+        return value if x < math.inf else x
+    return -math.inf if x == 0.0 else math.nan
+
+
+@on_gpu(math.log)
+@formula
+def log(x: float) -> float:
+    return _log_near(x, 0.0)
+
+
+@on_gpu(math.log1p)
+@formula
+def log1p(x: float) -> float:
+    rounded = 1.0 + x
+    return _log_near(rounded, x - (rounded - 1.0))
+
+
+@formula
+def _library_sincos(x: float) -> tuple[float, float]:
+    return math.sin(x), math.cos(x)
+
+
+@on_gpu(_library_sincos)
+@formula
+def sincos(x: float) -> tuple[float, float]:
+    """The sine and the cosine."""
+    shifted = x * (2 / math.pi) + ROUNDER
+    quarters = shifted - ROUNDER
+    rest = x - quarters * HALF_PI_HIGH - quarters * HALF_PI_LOW
+    square = rest * rest
+    sine = rest + rest * square * polynomial(square, SIN_TAIL)
+    cosine = 1.0 + square * polynomial(square, COS_TAIL)
+    if _bits(shifted) & 1:
+        sine, cosine = cosine, -sine
+    return (-sine, -cosine) if _bits(shifted) & 2 else (sine, cosine)
+
+
+@on_gpu(math.atan2)
+@formula
+def atan2(y: float, x: float) -> float:
+    steep = abs(y) > abs(x)
+    small, large = (abs(x), abs(y)) if steep else (abs(y), abs(x))
+    turned = small > TAN_EIGHTH_PI * large
+    rise, run = (small - large, small + large) if turned else (small, large)
+    tangent = rise / (run if run != 0.0 else 1.0)
+    square = tangent * tangent
+    angle = tangent + tangent * square * polynomial(square, ATAN_TAIL) + (math.pi / 4 if turned else 0.0)
+    angle = math.pi / 2 - angle if steep else angle
+    return math.copysign(math.pi - angle if x < 0.0 else angle, y)

@@ -1,0 +1,24 @@
+"""What a compiled function refers to: the basis of its cache key and of its translation to CUDA."""
+
+import dis
+from collections.abc import Iterator
+from types import CodeType, FunctionType
+from typing import Any
+
+
+def referenced_globals(function: FunctionType) -> dict[str, Any]:
+    """The module-level names that the function's code mentions, with their values."""
+    scope = function.__globals__
+    return {name: scope[name] for name in _names(function.__code__) if name in scope}
+
+
+def enclosed_values(function: FunctionType) -> list[Any]:
+    """The values that a closure has captured."""
+    return [cell.cell_contents for cell in function.__closure__ or ()]
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from (step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL")
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)

@@ -1,0 +1,50 @@
+"""A team works on one item of a batch: one thread and its SIMD lanes on a CPU, a thread block on a GPU.
+
+Code written with these primitives is the same on both. Every member must reach each `sync` and `team_sum`,
+so branch around them only on values that all members share. The GPU's versions are in `device.cuda`.
+"""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+from numba import types
+from numba.extending import intrinsic
+
+from fincompute.device.jit import formula
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _lanes(_typing: Any, count: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        # LLVM keeps Intel CPUs to 256 bits without this; llvmlite's own `add` refuses string attributes.
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+        return context.get_function(range, signature)(builder, arguments)
+
+    return types.range_state64_type(types.int64), build
+
+
+lanes = cast(Callable[[int], range], _lanes)
+"""`range(count)`, shared out. A member gets the same indices in every loop, so its own need no `sync`."""
+
+
+@formula
+def leads() -> bool:
+    """True for one member: the one that does a step which cannot be shared."""
+    return True
+
+
+@formula
+def sync() -> None:
+    """Wait until every member is here, and their writes can be read."""
+
+
+@formula
+def team_sum(share: float) -> float:
+    """The sum of the members' shares, given to all of them. It includes a `sync`."""
+    return share
+
+
+@formula
+def team_max(share: float) -> float:
+    """The largest of the members' shares, given to all of them. It includes a `sync`."""
+    return share

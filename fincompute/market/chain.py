@@ -1,0 +1,52 @@
+"""One snapshot of one symbol's options, in the form that calibration takes."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """European quotes, sorted by `tau`, then `strike`, puts first. Each array has one entry a quote."""
+
+    symbol: str
+    time: np.datetime64
+    """When the quotes are valued, in UTC."""
+    spot: float
+    tau: NDArray[np.float64]
+    """Years to expiry, ACT/365 to the second."""
+    strike: NDArray[np.float64]
+    is_call: NDArray[np.bool_]
+    bid: NDArray[np.float64]
+    ask: NDArray[np.float64]
+    forward: NDArray[np.float64]
+    """The forward to each quote's expiry; quotes with one `tau` share it."""
+    discount: NDArray[np.float64]
+    status: str = "ok"
+    """`ok`, or in a word or two why the snapshot is not fit to calibrate."""
+    reason: str = ""
+    """The status in a sentence, with the remedy if there is one."""
+    dropped: Mapping[str, int] = field(default_factory=dict)
+    """How many rows were left out, by reason."""
+    notes: tuple[str, ...] = ()
+    """What the file lacked and was inferred."""
+    source: str = ""
+
+    def __len__(self) -> int:
+        return len(self.strike)
+
+    @property
+    def mid(self) -> NDArray[np.float64]:
+        return (self.bid + self.ask) / 2
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of everything that a fit depends on."""
+        digest = hashlib.sha256(self.status.encode())
+        for column in (self.tau, self.strike, self.is_call, self.bid, self.ask, self.forward, self.discount):
+            digest.update(column.tobytes())
+        return digest.hexdigest()[:16]
