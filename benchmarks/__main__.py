@@ -1,0 +1,20 @@
+"""`python -m benchmarks [AREA ...] [--gpu]` prints each figure beside its target, as Markdown."""
+
+import argparse
+import importlib
+import pkgutil
+
+import benchmarks
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("areas", nargs="*", help="module names; all by default")
+parser.add_argument("--gpu", action="store_true", help="measure the GPU targets instead")
+options = parser.parse_args()
+
+modules = [module.name for module in pkgutil.iter_modules(benchmarks.__path__) if module.name != "__main__"]
+for area in options.areas or modules:
+    module = importlib.import_module(f"benchmarks.{area}")
+    if measure := getattr(module, "measure_gpu" if options.gpu else "measure", None):
+        print(f"\n| {area} | Measured | Target | Detail |\n|---|---|---|---|")
+        for figure in measure():
+            print(figure, flush=True)
