@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from fincompute.device import maths32
+from fincompute.device.choice import choose_device
+from fincompute.device.jit import cpu_kernel
+from fincompute.device.launch import TeamKernel
+from fincompute.device.normals import fill_normals32, fill_normals64, normals64
+from fincompute.device.philox import choose_seed, random_words, uniform32, uniform64
+from fincompute.errors import InputError
+from tests.assembly import assemble_launches
+
+
+@pytest.mark.parametrize(
+    ("key", "counter", "words"),
+    [
+        ((0, 0), (0, 0, 0, 0), (0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8)),
+        ((0xFFFFFFFF,) * 2, (0xFFFFFFFF,) * 4, (0x408F276D, 0x41C83B0E, 0xA20BC7C6, 0x6D5451FD)),
+        (
+            (0xA4093822, 0x299F31D0),
+            (0x243F6A88, 0x85A308D3, 0x13198A2E, 0x03707344),
+            (0xD16CFE09, 0x94FDCCEB, 0x5001E420, 0x24126EA1),
+        ),
+    ],
+)
+def test_philox_gives_random123_s_known_answers(key, counter, words):
+    seed, path = np.uint64(key[0] + (key[1] << 32)), np.uint64(counter[0] + (counter[1] << 32))
+    assert random_words(seed, path, *counter[2:]) == words
+
+
+@pytest.mark.parametrize("uniform", [uniform32, uniform64])
+def test_uniforms_are_never_0_or_1(uniform):
+    assert 0 < uniform(np.uint64(0)) < 1e-9
+    assert 1 - 1e-7 < uniform(np.uint64(2**32 - 1)) < 1
+
+
+def test_seeds_are_drawn_or_checked():
+    assert choose_seed(None) != choose_seed(None)
+    assert choose_seed(np.int32(7)) == 7
+    for bad in (-1, 2**63, 1.5, "7", True):
+        with pytest.raises(InputError, match="seed"):
+            choose_seed(bad)
+
+
+@TeamKernel
+def draw(_item, _slot, doubles, singles, first_path):
+    fill_normals64(doubles, 11, first_path, 3)
+    fill_normals32(singles, 11, first_path, 3)
+
+
+def drawn(shape=(6, 9), first_path=2**32 - 4, name="cpu"):
+    device = choose_device(name)
+    arrays = device.put((np.zeros(shape), np.zeros(shape, np.float32)))
+    draw(device, 1, *arrays, first_path)
+    return device.get(arrays)
+
+
+def test_normals_are_normal_and_independent_in_both_precisions():
+    doubles, singles = drawn((7, 100_000))
+    assert stats.kstest(doubles.ravel(), "norm").pvalue > 0.01
+    assert np.abs(np.corrcoef([*doubles, *doubles**2]) - np.eye(14)).max() < 0.015
+    assert np.abs(singles - doubles).mean() < 3e-7
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_a_normal_depends_only_on_its_path_and_number(device):
+    expected = [[normals64(11, 2**32 - 4 + i, j // 4, 3)[j % 4] for i in range(9)] for j in range(6)]
+    doubles, singles = drawn(name=device)
+    np.testing.assert_allclose(doubles, expected, atol=1e-14)
+    np.testing.assert_allclose(singles, expected, atol=1e-5)
+
+
+@pytest.mark.cuda
+def test_the_generator_assembles_for_sm_90():
+    assert [kernel.spilled_bytes for kernel in assemble_launches(drawn)] == [0]
+
+
+@cpu_kernel
+def elementary(x):
+    return [(maths32.exp32(value), maths32.log32(abs(value)), *maths32.sincos32(value)) for value in x]
+
+
+def test_float32_maths_matches_libm():
+    random = np.random.default_rng(0)
+    x = (random.choice([-1, 1], 20_000) * 10 ** random.uniform(-8, 1.9, 20_000)).astype(np.float32)
+    exp, log, sin, cos = np.transpose(elementary(x))
+    x = x.astype(float)
+    np.testing.assert_allclose([exp, log], [np.exp(x), np.log(abs(x))], rtol=3e-7)
+    np.testing.assert_allclose([sin, cos], [np.sin(x), np.cos(x)], atol=2e-7, rtol=0)
+    limits = np.transpose(elementary(np.float32([-np.inf, np.inf, 0, np.nan])))
+    np.testing.assert_equal(limits[:2], [[0, np.inf, 1, np.nan], [np.inf, np.inf, -np.inf, np.nan]])
