@@ -1,5 +1,6 @@
 """Vendor files to clean option chains."""
 
-from fincompute.market.chain import Chain
+import lazy_loader
 
-__all__ = ["Chain"]
+# Loaded on first use, so that reading a price history or pricing an option does not load the option readers.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

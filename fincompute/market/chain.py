@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -35,6 +35,19 @@ class Chain:
     notes: tuple[str, ...] = ()
     """What the file lacked and was inferred."""
     source: str = ""
+    fingerprint: str = ""
+    """A hash of the quotes as the file gives them, without their stamp: repeats share it."""
+
+    @classmethod
+    def refused(cls, symbol: str, time: np.datetime64, status: str, reason: str, *, source: str) -> "Chain":
+        """A snapshot with no quotes."""
+        none = np.empty(0)
+        return cls(
+            symbol, time, np.nan, none, none, none > 0, none, none, none, none, status, reason, source=source
+        )
+
+    def refuse(self, status: str, reason: str) -> "Chain":
+        return replace(self, status=status, reason=reason)
 
     def __len__(self) -> int:
         return len(self.strike)

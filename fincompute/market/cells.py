@@ -1,0 +1,126 @@
+"""Numbers and dates, in the spellings that people and spreadsheets give them."""
+
+import re
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal, NamedTuple
+
+import dateutil.parser
+import numpy as np
+from numpy.typing import NDArray
+
+DateOrder = Literal["dmy", "mdy"]
+
+MISSING = frozenset(["", "-", "--", ".", "na", "n/a", "#n/a", "nan", "nat", "none", "null", "<na>"])
+_ORNAMENTS = r"\s'’$€£¥\xa0"  # noqa: RUF001
+_PAST_TWELVE = r"(1[3-9]|2\d|3[01])"
+DAY_FIRST = rf"^\s*{_PAST_TWELVE}[-/.]\d\d?[-/.]\d\d"
+MONTH_FIRST = rf"^\s*\d\d?[-/.]{_PAST_TWELVE}[-/.]\d\d"
+_DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)\b(.*)")
+_ZONE_HOURS = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "PST": -8, "PDT": -7, "CET": 1, "CEST": 2}
+_ZONES = {name: hours * 3600 for name, hours in _ZONE_HOURS.items()}
+
+
+class AmbiguousError(ValueError):
+    """A cell has two readings. The message completes a sentence that starts with the cell."""
+
+
+def shows_decimal_mark(mark: str) -> str:
+    """A pattern for numbers in which `mark` cannot be separating thousands."""
+    other = "." if mark == "," else ","
+    whole = rf"[\d{other}'\s\xa0]"
+    digits = rf"{whole}*[{mark}](\d\d?|\d{{4,}})|(0|\d{{4,}}|\d+[{other}]\d+)[{mark}]\d+"
+    return rf"^[-+({_ORNAMENTS}]*({digits})([eE][-+]?\d+)?[)%{_ORNAMENTS}]*$"
+
+
+def number(cell: str, decimal_mark: str | None) -> float:
+    """A number with any of a currency sign, grouped thousands, a per cent sign, or brackets for a minus."""
+    text = re.sub(f"[{_ORNAMENTS}]", "", cell).replace("\N{MINUS SIGN}", "-")
+    if text.startswith("(") and text.endswith(")"):
+        text = "-" + text[1:-1]
+    text, scale = (text[:-1], 100) if text.endswith("%") else (text, 1)
+    if decimal_mark is None and re.fullmatch(r"[-+]?\d{1,3},\d{3}", text):
+        raise AmbiguousError("may have a decimal comma or a thousands comma. Write it without the comma.")
+    group = "." if decimal_mark == "," else ","
+    if group in text and not re.match(rf"[-+]?[1-9]\d{{0,2}}([{group}]\d{{3}})+(?![\d{group}])", text):
+        raise ValueError(cell)
+    return float(text.replace(group, "").replace(",", ".")) / scale
+
+
+class Stamp(NamedTuple):
+    moment: datetime
+    has_time: bool
+
+
+class Times(NamedTuple):
+    """A column of dates or stamps. A missing one is NaT."""
+
+    clock: NDArray[np.datetime64]
+    """The date and time as written, to the second."""
+    offset: NDArray[np.timedelta64]
+    """How far that clock is ahead of UTC; NaT where the cell does not say."""
+    has_time: NDArray[np.bool_]
+    """False for a bare date, and for midnight with no zone, which is how programs write one."""
+
+    def take(self, rows: Any) -> "Times":
+        return Times(self.clock[rows], self.offset[rows], self.has_time[rows])
+
+
+def from_clock(clock: NDArray[np.datetime64]) -> Times:
+    clock = clock.astype("datetime64[s]")
+    return Times(clock, np.full(len(clock), "NaT", "timedelta64[s]"), clock > clock.astype("datetime64[D]"))
+
+
+def from_stamps(stamps: Sequence[Stamp | None]) -> Times:
+    return Times(
+        np.array([stamp and stamp.moment.replace(tzinfo=None) for stamp in stamps], "datetime64[s]"),
+        np.array([stamp and stamp.moment.utcoffset() for stamp in stamps], "timedelta64[s]"),
+        np.array([bool(stamp and stamp.has_time) for stamp in stamps], np.bool_),
+    )
+
+
+def stamp(cell: str, order: Callable[[], DateOrder | None]) -> Stamp:
+    """A date or a stamp. `order` is asked only about a date such as 01/02/2024."""
+    if re.fullmatch(r"\d+([.,]\d+)?([eE]\+?\d+)?", cell):
+        moment = _from_number(float(cell.replace(",", ".")))
+    else:
+        if match := _DAY_AND_MONTH.fullmatch(cell):
+            first, _, second, year, time = match.groups()
+            if (known := order()) is None and int(first) != int(second):
+                raise AmbiguousError("may have its day or its month first. Set date_order to dmy or mdy.")
+            day, month = (first, second) if known == "dmy" else (second, first)
+            century = "" if len(year) == 4 else "19" if int(year) >= 69 else "20"
+            cell = datetime(int(century + year), int(month), int(day)).date().isoformat() + time
+        moment = _from_words(cell)
+    if not 1900 <= moment.year <= 2200:
+        raise ValueError(cell)
+    return Stamp(moment, moment.tzinfo is not None or moment.time() != datetime.min.time())
+
+
+def _from_number(value: float) -> datetime:
+    """A spreadsheet's day number, YYYYMMDD, or the time since 1970 in seconds or a fraction of them."""
+    if 10_000 <= value < 100_000:
+        return datetime(1899, 12, 30) + timedelta(seconds=round(value * 86_400))
+    if value < 1e8 or 1.9e11 < value < 2.1e11 or 1.9e13 < value < 2.1e13:
+        digits = f"{value:.0f}"
+        if len(digits) < 8:
+            raise ValueError(value)
+        return datetime.strptime(digits.ljust(14, "0"), "%Y%m%d%H%M%S")
+    while value > 1e11:
+        value /= 1000
+    return datetime.fromtimestamp(value, UTC)
+
+
+def _from_words(cell: str) -> datetime:
+    try:
+        return datetime.fromisoformat(cell)
+    except ValueError:
+        pass
+    # The parser fills in what a cell lacks, so two different defaults expose one that is not a whole date.
+    first, second = (
+        dateutil.parser.parse(cell, default=default, tzinfos=_ZONES)
+        for default in (datetime(2000, 1, 1), datetime(2004, 3, 2))
+    )
+    if first != second:
+        raise ValueError(cell)
+    return first
