@@ -1,0 +1,56 @@
+"""`fincompute run`."""
+
+import importlib
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from fincompute.cli.options import execute
+from fincompute.cli.output import show_any
+from fincompute.device.choice import DeviceName
+from fincompute.jobs import load_job
+from fincompute.jobs.settings import absolute_location
+
+# The module and function, of `(result, as_json)`, with which each kind's own command shows its result.
+SHOWN_BY = {
+    "calibration": ("calibrate", "show"),
+    "calibration-backtest": ("backtest_calibration", "show"),
+    "recalibration": ("calibrate", "show"),
+    "price": ("price", "show"),
+    "var": ("var", "show"),
+    "var-backtest": ("var", "show_backtest"),
+    "economy": ("economy", "show"),
+    "estimation": ("economy", "show_estimation"),
+}
+
+
+def run(
+    job_file: Path,
+    /,
+    *,
+    cluster: str = "local",
+    store: str | None = None,
+    device: DeviceName | None = None,
+    json: Annotated[bool, Parameter(negative="")] = False,
+) -> None:
+    """Run a job file or a sweep, as a flow.
+
+    Parameters
+    ----------
+    job_file
+        A TOML file with the job's kind and settings. Paths in it are relative to it.
+    cluster
+        local, cuda, or a scheduler's address; none runs it in this process, without Prefect or Dask.
+    store
+        A store to use in place of the file's.
+    device
+        A device to use in place of the file's.
+    json
+        Print only JSON on standard output.
+    """
+    given = {"store": absolute_location(store), "device": device}
+    job = load_job(job_file, **{name: value for name, value in given.items() if value})
+    module, function = SHOWN_BY[job.kind]
+    show = getattr(importlib.import_module(f"fincompute.cli.{module}"), function, show_any)
+    show(execute(job, None if cluster == "none" else cluster), json)
