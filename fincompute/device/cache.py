@@ -26,7 +26,7 @@ log = logging.getLogger("fincompute.compile")
 
 
 def cache_folder() -> Path:
-    """`FINCOMPUTE_CACHE_DIR`, or else the user's cache folder. Never the package's, which may be read-only."""
+    """`FINCOMPUTE_CACHE_DIR`, or the user's cache folder. Never the package's, which may be read-only."""
     if chosen := os.environ.get("FINCOMPUTE_CACHE_DIR"):
         return Path(chosen)
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fincompute"

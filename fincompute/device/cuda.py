@@ -1,4 +1,4 @@
-"""The only module that imports `numba.cuda`: it recompiles formulas and routines for a GPU, and launches them."""
+"""The only module that imports `numba.cuda`: it recompiles routines for a GPU, and launches them."""
 
 import importlib
 import inspect

@@ -10,6 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 from numba import types
+from numba.core.cgutils import unpack_tuple
 from numba.extending import intrinsic
 
 from fincompute.device.jit import formula, on_gpu
@@ -51,12 +52,32 @@ _from_bits = bit_cast(types.int64, types.float64)
 
 
 @formula
-def polynomial(x: float, coefficients: tuple[float, ...]) -> float:
-    """Horner's rule, highest power first."""
+def _horner(x: float, coefficients: tuple[float, ...]) -> float:
     total = coefficients[0]
     for coefficient in coefficients[1:]:
         total = total * x + coefficient
     return total
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _unrolled_horner(_typing: Any, x: Any, coefficients: Any) -> Any:
+    """LLVM leaves a long Horner loop rolled, and a loop with a loop inside does not vectorise."""
+
+    def build(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        total, *others = unpack_tuple(builder, arguments[1])
+        for coefficient in others:
+            product = builder.fmul(total, arguments[0], flags=["contract"])
+            total = builder.fadd(product, coefficient, flags=["contract"])
+        return total
+
+    return coefficients.dtype(coefficients.dtype, coefficients), build
+
+
+@on_gpu(_horner)
+@formula
+def polynomial(x: float, coefficients: tuple[float, ...]) -> float:
+    """Horner's rule in the coefficients' precision, highest power first."""
+    return _unrolled_horner(x, coefficients)  # type: ignore[no-any-return]
 
 
 @formula
