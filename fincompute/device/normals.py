@@ -10,45 +10,53 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fincompute.device.jit import Array, formula, routine
-from fincompute.device.maths import log, sincos
-from fincompute.device.maths32 import log32, sincos32
-from fincompute.device.philox import Word, random_words, uniform32, uniform64
+from fincompute.device.philox import Word, random_words, uniform
+from fincompute.device.precision import Real, log, sincos
 from fincompute.device.team import lanes
 
-Four: TypeAlias = tuple[Any, Any, Any, Any]
+Four: TypeAlias = tuple[Real, Real, Real, Real]
 
 
-def _generators(real: Any, uniform: Any, log: Any, sincos: Any) -> tuple[Any, Any]:
-    @formula
-    def pair(length: Word, angle: Word) -> tuple[Any, Any]:
-        radius = math.sqrt(real(-2) * log(uniform(length)))
-        sine, cosine = sincos(real(2 * math.pi) * uniform(angle))
-        return radius * cosine, radius * sine
-
-    @formula
-    def normals(seed: int, path: int, draw: int, stream: int) -> Four:
-        """Four independent normals, keyed as `random_words` is."""
-        a, b, c, d = random_words(seed, path, draw, stream)
-        return pair(a, b) + pair(c, d)
-
-    @routine
-    def fill_normals(out: Array, seed: int, first_path: int, stream: int) -> None:
-        """Set `out[j, i]` to normal number j of path `first_path + i`. A team shares out the columns."""
-        last = len(out) - 1
-        for row in range(0, len(out), 4):
-            a, b, c, d = out[row], out[min(row + 1, last)], out[min(row + 2, last)], out[min(row + 3, last)]
-            for i in lanes(len(a)):
-                first, second, third, fourth = normals(seed, first_path + i, row // 4, stream)
-                a[i] = first
-                if row + 1 <= last:
-                    b[i] = second
-                if row + 2 <= last:
-                    c[i] = third
-                if row + 3 <= last:
-                    d[i] = fourth
-
-    return normals, fill_normals
+@formula
+def normal_pair(real: Any, length: Word, angle: Word) -> tuple[Real, Real]:
+    """Two independent normals of the type `real`."""
+    radius = math.sqrt(real(-2) * log(uniform(real, length)))
+    sine, cosine = sincos(real(2 * math.pi) * uniform(real, angle))
+    return radius * cosine, radius * sine
 
 
-normals64, fill_normals64 = _generators(np.float64, uniform64, log, sincos)
-normals32, fill_normals32 = _generators(np.float32, uniform32, log32, sincos32)
+@formula
+def normals(real: Any, seed: int, path: int, draw: int, stream: int) -> Four:
+    """Four independent normals of the type `real`, keyed as `random_words` is."""
+    a, b, c, d = random_words(seed, path, draw, stream)
+    return normal_pair(real, a, b) + normal_pair(real, c, d)
+
+
+@formula
+def normals64(seed: int, path: int, draw: int, stream: int) -> Four:
+    return normals(np.float64, seed, path, draw, stream)
+
+
+@formula
+def normals32(seed: int, path: int, draw: int, stream: int) -> Four:
+    return normals(np.float32, seed, path, draw, stream)
+
+
+@routine
+def fill_normals(out: Array, seed: int, first_path: int, stream: int) -> None:
+    """Set `out[j, i]` to normal number j of path `first_path + i`. A team shares out the columns."""
+    last = len(out) - 1
+    for row in range(0, len(out), 4):
+        a, b, c, d = out[row], out[min(row + 1, last)], out[min(row + 2, last)], out[min(row + 3, last)]
+        for i in lanes(len(a)):
+            first, second, third, fourth = normals(out.dtype.type, seed, first_path + i, row // 4, stream)
+            a[i] = first
+            if row + 1 <= last:
+                b[i] = second
+            if row + 2 <= last:
+                c[i] = third
+            if row + 3 <= last:
+                d[i] = fourth
+
+
+fill_normals64 = fill_normals32 = fill_normals

@@ -1,4 +1,4 @@
-"""Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011): random words as a pure function of where they are used.
+"""Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011): random words as a pure function of their place.
 
 There is no state, so any thread or worker computes the same numbers for the same path.
 """
@@ -50,13 +50,20 @@ def random_words(seed: int, path: int, draw: int, stream: int) -> tuple[Word, Wo
 
 
 @formula
-def uniform64(word: Word) -> float:
-    """The middle of one of 2^32 equal cells of (0, 1)."""
-    return float(np.uint32(word)) * 2.0**-32 + 2.0**-33
+def uniform(real: Any, word: Word) -> Any:
+    """The middle of one of 2^32 equal cells of (0, 1), as the type `real`.
+
+    A float32 stays below 1, and keeps its fine steps near 0, which make the tails.
+    """
+    value = real(np.uint32(word)) * real(2.0**-32) + real(2.0**-33)
+    return value if value < real(1) else real(BELOW_ONE)
+
+
+@formula
+def uniform64(word: Word) -> Any:
+    return uniform(np.float64, word)
 
 
 @formula
 def uniform32(word: Word) -> Any:
-    """`uniform64` in float32. It stays below 1, and keeps its fine steps near 0, where the tails come from."""
-    value = np.float32(np.uint32(word)) * np.float32(2.0**-32) + np.float32(2.0**-33)
-    return value if value < BELOW_ONE else BELOW_ONE
+    return uniform(np.float32, word)
