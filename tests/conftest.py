@@ -1,4 +1,5 @@
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,11 @@ from hypothesis import settings
 # The simulator is chosen when numba is imported. It leaves CPU code, and the device "auto", as they are.
 if not Path("/dev/nvidiactl").exists():
     os.environ.setdefault("NUMBA_ENABLE_CUDASIM", "1")
+
+# Tests use no server, profile or telemetry of the user's.
+os.environ.pop("PREFECT_API_URL", None)
+PREFECT_HOME = tempfile.TemporaryDirectory(prefix="fincompute-tests-")
+os.environ.update(PREFECT_HOME=PREFECT_HOME.name, DO_NOT_TRACK="1", AWS_EC2_METADATA_DISABLED="true")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -19,3 +25,23 @@ def market_data():
     if not folder.is_dir():
         pytest.skip("real market files are absent; FINCOMPUTE_MARKET_DATA names their folder")
     return folder
+
+
+@pytest.fixture(scope="session")
+def flow_session():
+    """One Prefect server and one Dask cluster for all tests: `flow_session.run(job)` runs a job as a flow."""
+    from fincompute.cluster.embedded import start_cluster
+    from fincompute.flows import Session
+
+    with start_cluster("local", cores=2) as cluster, Session(cluster.address) as session:
+        yield session
+
+
+@pytest.fixture
+def cluster(flow_session, monkeypatch):
+    """The address for `--cluster`. A command, here or in a new process, also finds the shared Prefect server."""
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+
+    monkeypatch.setenv("PREFECT_API_URL", flow_session.api_url)
+    with temporary_settings({PREFECT_API_URL: flow_session.api_url}):
+        yield flow_session.scheduler_address

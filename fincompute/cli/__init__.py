@@ -42,6 +42,8 @@ for parent, commands in ((app, COMMANDS), (backtest, BACKTESTS)):
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. A user's mistake is one message on standard error, and exit status 1."""
+    # Failures reach the user as our one message. Prefect's server still gets its full logs.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     try:
         app(arguments)
     except KeyboardInterrupt:

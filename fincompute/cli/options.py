@@ -10,7 +10,7 @@ def show(result: xr.Dataset, as_json: bool) -> None: ...
 """
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import xarray as xr
 from cyclopts import Parameter
@@ -18,6 +18,9 @@ from cyclopts import Parameter
 from fincompute.cli.output import progress_bar
 from fincompute.device.choice import DeviceName
 from fincompute.jobs import Job, run_job
+
+if TYPE_CHECKING:
+    from fincompute.flows import Session
 
 
 @Parameter(name="*", group="Where it runs, and where results go")
@@ -36,11 +39,11 @@ class Options:
 DEFAULTS = Options()
 
 
-def execute(job: Job, cluster: str | None = None) -> xr.Dataset:
-    """Run a job with a progress bar: in this process or, given a cluster, as a flow."""
+def execute(job: Job, cluster: "str | Session | None" = None) -> xr.Dataset:
+    """Run a job with a progress bar: in this process or, given a cluster or an open session, as a flow."""
     with progress_bar() as progress:
         if cluster is None:
             return run_job(job, progress=progress)
         from fincompute.flows import run_flow
 
-        return run_flow(job, cluster, progress)
+        return run_flow(job, cluster, progress) if isinstance(cluster, str) else cluster.run(job, progress)

@@ -115,16 +115,21 @@ def explain_error(error: Exception) -> str:
     raise error
 
 
-class _CompilingNotice(logging.Handler):
+class _Notices(logging.Handler):
+    """The library's warnings, and the first of its reports that it is compiling."""
+
+    compiling = False
+
     def emit(self, record: logging.LogRecord) -> None:
-        self.setLevel(logging.CRITICAL)  # once is enough
-        notice("Compiling kernels for this machine; later runs load them from the cache.")
+        if record.name != "fincompute.compile":
+            notice(record.getMessage())
+        elif not self.compiling:
+            self.compiling = True
+            notice("Compiling kernels for this machine; later runs load them from the cache.")
 
 
-_compile_log = logging.getLogger("fincompute.compile")
-_compile_log.addHandler(_CompilingNotice())
-_compile_log.setLevel(logging.INFO)
-_compile_log.propagate = False
+logging.getLogger("fincompute").addHandler(_Notices())
+logging.getLogger("fincompute.compile").setLevel(logging.INFO)
 
 
 @contextmanager

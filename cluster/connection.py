@@ -1,0 +1,88 @@
+"""Connecting to a scheduler, and asking its workers whether they may take work."""
+
+import asyncio
+import os
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from distributed import Client, Security
+
+from fincompute import __version__
+from fincompute.cluster.service import ClusterError
+from fincompute.errors import InputError
+
+CONNECT_SECONDS = 10
+
+
+class Verdict(NamedTuple):
+    """What a worker would compute on, or else why it gets no work."""
+
+    device: str = ""
+    refusal: str = ""
+
+
+def security() -> Security:
+    """The credentials in the folder that `FINCOMPUTE_TLS_DIR` names, or else those of Dask's own settings."""
+    if not (folder := os.environ.get("FINCOMPUTE_TLS_DIR")):
+        return Security()
+    authority, member = (Path(folder).absolute() / name for name in ("ca.pem", "member.pem"))
+    if not (authority.is_file() and member.is_file()):
+        raise InputError(
+            f"FINCOMPUTE_TLS_DIR is {folder}, which lacks the ca.pem or member.pem of certificates.sh."
+        )
+    certificates = {f"tls_{role}_cert": str(member) for role in ("client", "scheduler", "worker")}
+    return Security(tls_ca_file=str(authority), require_encryption=True, **certificates)
+
+
+def connect(address: str) -> Client:
+    """A client of the scheduler at `tcp://host:port` or `tls://host:port`."""
+    if not address.rpartition(":")[2].isdigit() or ":" not in address:
+        raise InputError(
+            f"cluster must be local, cuda, or a scheduler's address such as tls://host:8786, not {address!r}"
+        )
+    credentials = security() if address.startswith("tls://") else None
+    if credentials and not credentials.tls_ca_file:
+        raise InputError(f"{address} needs credentials. Set FINCOMPUTE_TLS_DIR to their folder.")
+    warnings.filterwarnings(
+        "ignore", "Sending large graph"
+    )  # through the scheduler, it survives a lost worker
+    try:
+        return Client(address, security=credentials, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ClusterError(
+            f"No Dask scheduler answers at {address}: {error.__cause__ or error}. "
+            "Check the address, that the scheduler is running, and its credentials."
+        ) from error
+
+
+def examine(client: Client, workers: Iterable[str], device: str) -> dict[str, Verdict]:
+    """Have each worker check its version, and its device on a known answer. Any that left are omitted."""
+    version = __version__
+
+    # Nested, so that it is sent whole: the worker may have another fincompute, or none.
+    def check() -> tuple[str, str]:
+        try:
+            import fincompute
+
+            if fincompute.__version__ != version:
+                return (
+                    "",
+                    f"it has fincompute {fincompute.__version__}, not {version}. Install the same version.",
+                )
+            from fincompute.cluster.batch import prepare
+
+            return prepare(device), ""
+        except Exception as error:
+            return "", str(error)
+
+    async def check_aside() -> tuple[str, str]:
+        return await asyncio.to_thread(check)  # the worker's event loop has heartbeats to send
+
+    answers = client.run(check_aside, workers=list(workers), on_error="return")
+    return {
+        worker: Verdict(refusal=str(answer)) if isinstance(answer, Exception) else Verdict(*answer)
+        for worker, answer in answers.items()
+        if not isinstance(answer, OSError)
+    }

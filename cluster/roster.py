@@ -1,0 +1,70 @@
+"""Which of a scheduler's workers may take a job, as they come and go."""
+
+import logging
+import os
+import time
+from dataclasses import dataclass
+
+from distributed import Client
+
+from fincompute.cluster.connection import examine
+from fincompute.cluster.service import ClusterError
+
+log = logging.getLogger("fincompute.cluster")
+
+REFRESH_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Worker:
+    address: str
+    threads: int
+    device: str
+
+
+class Roster:
+    """The workers that have this version of fincompute and can compute on `device`."""
+
+    def __init__(self, client: Client, device: str) -> None:
+        self._client, self._device = client, device
+        self._accepted: dict[str, Worker] = {}
+        self._refused: dict[str, str] = {}
+        self._present: list[Worker] = []
+        self._asked = -REFRESH_SECONDS
+
+    def workers(self) -> list[Worker]:
+        """Those present now. If there are none, it waits for one, for `FINCOMPUTE_WORKER_WAIT` seconds."""
+        if time.monotonic() - self._asked < REFRESH_SECONDS:
+            return self._present
+        patience = float(os.environ.get("FINCOMPUTE_WORKER_WAIT", 600))
+        for attempt in range(int(patience / REFRESH_SECONDS) + 1):
+            if self._refresh():
+                return self._present
+            if attempt == 20:
+                log.warning("No worker is available; waiting up to %g s for one.", patience)
+            time.sleep(REFRESH_SECONDS)
+        raise ClusterError(
+            f"No worker joined the cluster in {patience:g} s. Start some, or raise FINCOMPUTE_WORKER_WAIT."
+        )
+
+    def _refresh(self) -> list[Worker]:
+        try:
+            threads = self._client.nthreads()
+            new = threads.keys() - self._accepted.keys() - self._refused.keys()
+            verdicts = examine(self._client, new, self._device) if new else {}
+        except Exception as error:  # which one depends on how far the client has got with closing
+            raise ClusterError(
+                "The Dask scheduler has gone. Start it again; a run with a store carries on from there."
+            ) from error
+        refused = {address: verdict.refusal for address, verdict in verdicts.items() if verdict.refusal}
+        self._refused |= refused
+        for address in verdicts.keys() - refused.keys():
+            self._accepted[address] = Worker(address, threads[address], verdicts[address].device)
+        if threads and not self._accepted and threads.keys() <= self._refused.keys():
+            address = min(threads)
+            raise ClusterError(f"No worker may take this job. {address} is refused: {self._refused[address]}")
+        for address, refusal in refused.items():
+            log.warning("The worker %s is refused: %s", address, refusal)
+        self._present = [self._accepted[address] for address in threads if address in self._accepted]
+        self._asked = time.monotonic()
+        return self._present

@@ -1,0 +1,98 @@
+"""A Prefect server and a Dask cluster, for one job or many."""
+
+import os
+from contextlib import ExitStack
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import xarray as xr
+
+from fincompute.cluster.embedded import EMBEDDED, LOOPBACK, start_cluster
+from fincompute.cluster.service import Service
+from fincompute.device.cache import cache_folder
+from fincompute.jobs import Job
+from fincompute.jobs.runner import Progress, no_progress
+
+if TYPE_CHECKING:
+    from fincompute.cluster.workers import DaskWorkers
+
+
+class Session:
+    """Runs jobs as flows. Use it in a `with` block, whose end stops whatever it started.
+
+    What it starts gets ready in the background, so work done before the first `run` overlaps with that.
+
+    Parameters
+    ----------
+    cluster
+        `local` or `cuda` to start a cluster here, or a scheduler's address.
+    home, port
+        For the Prefect server that is started unless the user has set one, as by `PREFECT_API_URL`.
+        See `start_server`.
+    """
+
+    def __init__(self, cluster: str = "local", home: Path | None = None, port: int = 0) -> None:
+        with ExitStack() as held:
+            self._cluster = held.enter_context(start_cluster(cluster)) if cluster in EMBEDDED else cluster
+            from prefect.settings import get_current_settings
+
+            self._server = get_current_settings().api.url or held.enter_context(start_server(home, port))
+            self._held = held.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._held.close()
+
+    @property
+    def scheduler_address(self) -> str:
+        return self._cluster if isinstance(self._cluster, str) else self._cluster.address
+
+    @property
+    def api_url(self) -> str:
+        return self._server if isinstance(self._server, str) else self._server.address
+
+    @cached_property
+    def workers(self) -> "DaskWorkers":
+        from fincompute.cluster.connection import connect
+        from fincompute.cluster.workers import DaskWorkers
+
+        client = connect(self.scheduler_address)
+        self._held.callback(client.close, timeout=2)
+        if isinstance(self._cluster, Service):
+            client.forward_logging("fincompute.compile")
+        return DaskWorkers(client)
+
+    def run(self, job: Job, progress: Progress = no_progress) -> xr.Dataset:
+        """Do what the job's store lacks, as a flow, and return the result."""
+        progress("Starting Prefect and Dask", 0, None)
+        from fincompute.flows.workload import reporting_to, run_workload
+
+        workers = self.workers
+        with reporting_to(self.api_url):
+            return run_workload(job, workers, progress)
+
+
+def run_flow(job: Job, cluster: str = "local", progress: Progress = no_progress) -> xr.Dataset:
+    """Run one job as a flow, in a `Session` of its own."""
+    with Session(cluster) as session:
+        return session.run(job, progress)
+
+
+def start_server(home: Path | None = None, port: int = 0) -> Service:
+    """Start a Prefect server of our own, whose `address` is its API's.
+
+    Given a `home`, it keeps its database there and serves the web interface, schedules and automations.
+    Without one it only records runs, and forgets them when it ends.
+    """
+    for name in ("no_proxy", "NO_PROXY"):  # a proxy cannot reach our loopback
+        os.environ[name] = (
+            f"{os.environ.get('no_proxy') or os.environ.get('NO_PROXY', '')},{LOOPBACK}".lstrip(",")
+        )
+    empty_database = cache_folder().absolute() / f"prefect-{version('prefect')}.db"
+    arguments = (str(home.absolute()) if home else "", str(port), str(empty_database))
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
+    return Service("Prefect server", "fincompute.flows.server", *arguments, environment=environment)
