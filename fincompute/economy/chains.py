@@ -1,0 +1,83 @@
+"""Markov chains of regimes and incomes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fincompute.device.jit import Array, cpu_kernel
+from fincompute.economy.checks import count, number
+from fincompute.errors import InputError
+
+MOST_STATES = 256
+
+
+class IncomeChain(NamedTuple):
+    """The `income` and `transition` of an `Economy`."""
+
+    income: Array
+    transition: Array
+
+
+def rouwenhorst(states: int, persistence: float, sigma: float) -> IncomeChain:
+    """Discretise ln y' = persistence * ln y + sigma * N(0, 1) by Rouwenhorst's method.
+
+    Parameters
+    ----------
+    states
+        How many levels of income.
+    persistence
+        The autocorrelation of log income, which the chain matches exactly.
+    sigma
+        The standard deviation of the innovation. That of log income, which the chain also matches, is
+        `sigma / sqrt(1 - persistence**2)`.
+
+    Returns
+    -------
+    IncomeChain
+        Levels of `income`, scaled to a mean of one, and their `transition` matrix.
+    """
+    states = count("states", states, 2, MOST_STATES)
+    persistence, sigma = number("persistence", persistence, -1, 1), number("sigma", sigma)
+    stay = (1 + persistence) / 2
+    # A state counts how many of `states - 1` independent switches are on.
+    rows = [np.ones(1)] * states
+    for switch in range(states - 1):
+        rows = [
+            np.convolve(row, (1 - stay, stay) if switch < on else (stay, 1 - stay))
+            for on, row in enumerate(rows)
+        ]
+    transition = np.array(rows)
+    income = np.exp(np.linspace(-1, 1, states) * sigma * np.sqrt((states - 1) / (1 - persistence**2)))
+    return IncomeChain(income / (stationary_shares(transition) @ income), transition)
+
+
+def stationary_shares(transition: Array) -> Array:
+    """The long-run share of each state."""
+    states = len(transition)
+    system = np.vstack([transition.T - np.eye(states), np.ones(states)])
+    shares, _, rank, _ = np.linalg.lstsq(system, np.eye(states + 1)[-1], rcond=1e-13)
+    if rank < states:
+        raise InputError(
+            "transition has groups of states that never reach each other, so the long run depends on the "
+            "start. Give each group some chance of reaching another."
+        )
+    return np.maximum(shares, 0)
+
+
+@cpu_kernel
+def walk(transition: Array, first: int, uniforms: Array) -> Array:
+    """A path of the chain: `first`, and then one state for each uniform draw."""
+    path = np.empty(len(uniforms) + 1, np.int64)
+    path[0] = first
+    for step, uniform in enumerate(uniforms):
+        path[step + 1] = draw_state(transition[path[step]], uniform)
+    return path
+
+
+@cpu_kernel
+def draw_state(chances: Array, uniform: float) -> int:
+    for state in range(len(chances) - 1):
+        uniform -= chances[state]
+        if uniform < 0:
+            return state
+    return len(chances) - 1
