@@ -106,7 +106,9 @@ def _refine(total_vol: float, distance: float, share: float) -> float:
     bend = (spread - 0.25) * total_vol
     second = bend - growth
     third = bend * bend - 3.0 * spread - 0.25 - growth * (3.0 * bend - 2.0 * growth)
-    return total_vol + newton * (1.0 + 0.5 * second * newton) / (1.0 + newton * (second + third * newton / 6.0))
+    return total_vol + newton * (1.0 + 0.5 * second * newton) / (
+        1.0 + newton * (second + third * newton / 6.0)
+    )
 
 
 @formula

@@ -72,7 +72,9 @@ class Model:
         for name, (_, (lowest, highest), _, _) in self.parameters().items():
             value = getattr(self, name)
             number = value.item() if getattr(value, "size", None) == 1 else value
-            if not (isinstance(number, Real) and math.isfinite(number) and lowest <= float(number) <= highest):
+            if not (
+                isinstance(number, Real) and math.isfinite(number) and lowest <= float(number) <= highest
+            ):
                 raise InputError(
                     f"{type(self).__name__}'s {name} must be a finite number from {lowest:g} to {highest:g}, "
                     f"not {number!r}"

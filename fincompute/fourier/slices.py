@@ -1,0 +1,69 @@
+"""Price one slice by whichever Fourier method meets the tolerance at less cost."""
+
+import math
+from typing import NamedTuple
+
+from fincompute.device.jit import Array, routine
+from fincompute.device.team import lanes, sync, team_max
+from fincompute.fourier.black import ceiling
+from fincompute.fourier.contour import contour_for, contour_values
+from fincompute.fourier.cosine import cosine_values, truncate
+from fincompute.fourier.spectrum import Spectrum
+from fincompute.fourier.workspace import Workspace
+
+TERMS_PER_NODE = 6
+"""A node of the contour costs about as much as this many cosine terms."""
+
+
+class Accuracy(NamedTuple):
+    tolerance: float
+    """The error allowed in a price, over the discounted forward."""
+    agreement: float
+    """How closely the contour's rule must agree with that at twice the step. Halving the step squares the
+    error, so the tolerance's root is usually enough; the tolerance itself is certain."""
+    most_terms: int
+    """The work allowed, in cosine terms."""
+    fixed_terms: bool = False
+    """Take exactly `most_terms` cosine terms, whatever the error."""
+
+
+def accuracy_for(tolerance: float, terms: int | None) -> Accuracy:
+    """Prices that are certain to the tolerance or, if `terms` is given, the cosine series of that length."""
+    return Accuracy(tolerance, tolerance, terms or 2**23, terms is not None)
+
+
+@routine
+def price_slice(
+    spectrum: Spectrum, work: Workspace, log_moneyness: Array, varied: Array, accuracy: Accuracy
+) -> float:
+    """Fill `work.values` for ascending strikes, from `work.state`. Return a bound on the prices' error."""
+    sync()
+    error, highest = accuracy.tolerance, log_moneyness[-1]
+    span = truncate(spectrum, work, highest, error)
+    if math.isnan(span.drift):
+        return math.inf
+
+    attempt, converged = 0, False
+    while not (converged or accuracy.fixed_terms):
+        path = contour_for(span, accuracy.agreement, attempt)
+        if TERMS_PER_NODE * path.nodes > min(span.terms, accuracy.most_terms):
+            break
+        converged = contour_values(spectrum, work, log_moneyness, varied, path, error) <= accuracy.agreement
+        attempt += 1
+
+    if not converged:
+        while span.terms > accuracy.most_terms and error < 0.01:  # the best range for the terms allowed
+            error *= 10.0
+            span = truncate(spectrum, work, highest, error)
+        if span.terms > accuracy.most_terms:
+            error = 1.0
+        exactly = accuracy.fixed_terms or not span.terms < accuracy.most_terms
+        terms = accuracy.most_terms if exactly else int(span.terms) + 1
+        cosine_values(spectrum, work, log_moneyness, varied, span, terms)
+        error = max(error, 1e-14 * math.exp(min(highest, span.high)))  # a call is a put less its strike
+
+    values = work.values[0]
+    for i in lanes(len(log_moneyness)):
+        error = error if values[i] == values[i] else math.inf
+        values[i] = min(max(values[i], 0.0), ceiling(log_moneyness[i]))
+    return team_max(error)

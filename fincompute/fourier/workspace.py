@@ -1,0 +1,70 @@
+"""The scratch arrays in which a team prices one slice: up to `STRIKES` strikes of one expiry."""
+
+from typing import NamedTuple
+
+from fincompute.device.choice import Device
+from fincompute.device.jit import Array, formula
+
+STRIKES = 512
+TILE = 256
+"""Nodes are evaluated a tile at a time, so the scratch does not grow with their number."""
+CHUNK = 8
+"""Nodes are summed, and strikes padded, in chunks of one AVX-512 vector."""
+
+_WIDTH = STRIKES + CHUNK  # rows a power of two apart would compete for the same cache sets
+
+
+class Workspace(NamedTuple):
+    """Complex numbers take two rows. `sums` and `weights` have a row for the price and each sensitivity."""
+
+    state: Array
+    """The model's parameters, then tau."""
+    nodes: Array
+    logs: Array
+    bumped_logs: Array
+    weights: Array
+    """What each node adds to each row of `sums`, per unit of its `basis`."""
+    basis: Array
+    """A chunk of nodes by the strikes."""
+    strikes: Array
+    """What a method keeps for each strike."""
+    sums: Array
+    values: Array
+    """The result: time values, then the sensitivities of the put, all over the discounted forward."""
+
+
+def new_workspaces(device: Device, slots: int, parameters: int, sensitivities: int) -> Workspace:
+    """A workspace for each slot; `workspace_at` picks one."""
+    rows = sensitivities + 2  # the last checks the contour's step
+    shapes = Workspace(
+        state=(parameters + 1,),
+        nodes=(2, TILE),
+        logs=(2, TILE),
+        bumped_logs=(2, TILE),
+        weights=(rows, 2, TILE),
+        basis=(2 * CHUNK, _WIDTH),
+        strikes=(6, _WIDTH),
+        sums=(rows, _WIDTH),
+        values=(rows - 1, _WIDTH),
+    )
+    return Workspace(*(device.xp.empty((slots, *shape)) for shape in shapes))
+
+
+@formula
+def workspace_at(each: Workspace, slot: int) -> Workspace:
+    return Workspace(
+        each.state[slot],
+        each.nodes[slot],
+        each.logs[slot],
+        each.bumped_logs[slot],
+        each.weights[slot],
+        each.basis[slot],
+        each.strikes[slot],
+        each.sums[slot],
+        each.values[slot],
+    )
+
+
+@formula
+def padded(count: int) -> int:
+    return (count + CHUNK - 1) // CHUNK * CHUNK
