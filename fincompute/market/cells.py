@@ -1,9 +1,11 @@
-"""Numbers and dates, in the spellings that people and spreadsheets give them."""
+"""Headers, numbers and dates, in the spellings that people and spreadsheets give them."""
 
 import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
+from zoneinfo import ZoneInfo
 
 import dateutil.parser
 import numpy as np
@@ -17,12 +19,19 @@ _PAST_TWELVE = r"(1[3-9]|2\d|3[01])"
 DAY_FIRST = rf"^\s*{_PAST_TWELVE}[-/.]\d\d?[-/.]\d\d"
 MONTH_FIRST = rf"^\s*\d\d?[-/.]{_PAST_TWELVE}[-/.]\d\d"
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)\b(.*)")
-_ZONE_HOURS = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "PST": -8, "PDT": -7, "CET": 1, "CEST": 2}
-_ZONES = {name: hours * 3600 for name, hours in _ZONE_HOURS.items()}
+_ZONE_HOURS = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+_ZONE_HOURS |= {"BST": 1, "CET": 1, "CEST": 2, "HKT": 8, "SGT": 8, "JST": 9}
+_ZONE_NAMES = {"ET": "America/New_York", "CT": "America/Chicago", "PT": "America/Los_Angeles"}
 
 
 class AmbiguousError(ValueError):
     """A cell has two readings. The message completes a sentence that starts with the cell."""
+
+
+@lru_cache(4096)
+def column_key(name: object) -> str:
+    """A header without its case, spaces and punctuation: `[Quote_Date]` and `quote date` are the same."""
+    return re.sub(r"[\W_]", "", str(name)).casefold()
 
 
 def shows_decimal_mark(mark: str) -> str:
@@ -116,11 +125,20 @@ def _from_words(cell: str) -> datetime:
         return datetime.fromisoformat(cell)
     except ValueError:
         pass
+    cell = re.sub(r"(GMT|UTC)(?=[-+]\d)|@", " ", cell)  # the parser would take GMT+1 to be behind GMT
     # The parser fills in what a cell lacks, so two different defaults expose one that is not a whole date.
     first, second = (
-        dateutil.parser.parse(cell, default=default, tzinfos=_ZONES)
+        dateutil.parser.parse(cell, default=default, tzinfos=_zone)
         for default in (datetime(2000, 1, 1), datetime(2004, 3, 2))
     )
     if first != second:
         raise ValueError(cell)
     return first
+
+
+def _zone(name: str | None, offset: int | None) -> ZoneInfo | int | None:
+    if name is None or offset is not None:
+        return offset
+    if name not in _ZONE_NAMES | _ZONE_HOURS:
+        raise ValueError(name)
+    return ZoneInfo(_ZONE_NAMES[name]) if name in _ZONE_NAMES else _ZONE_HOURS[name] * 3600

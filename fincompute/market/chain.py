@@ -36,7 +36,9 @@ class Chain:
     """What the file lacked and was inferred."""
     source: str = ""
     fingerprint: str = ""
-    """A hash of the quotes as the file gives them, without their stamp: repeats share it."""
+    """Hashes of the quotes as the file gives them, without their stamp, by which `Repeats` knows them again."""
+    stamp: np.datetime64 | None = None
+    """When the file says that it was saved, in UTC. It is later than `time` if the market was closed."""
 
     @classmethod
     def refused(cls, symbol: str, time: np.datetime64, status: str, reason: str, *, source: str) -> "Chain":

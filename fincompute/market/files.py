@@ -1,14 +1,21 @@
-"""Files, folders and globs to a list of files."""
+"""Finding data files, and unpacking them."""
 
 import glob
+import gzip
 import os
+import zipfile
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
+from typing import BinaryIO
 
 from fincompute.errors import InputError
 
 PathLike = str | os.PathLike[str]
 SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".gz", ".zip", ".parquet", ".pq", ".json")
+MAX_BYTES = 2**30
+"""The largest file, once unpacked. A file is read whole."""
+GZIP_CHUNK = 2**23
 
 
 def find_files(paths: PathLike | Iterable[PathLike]) -> list[Path]:
@@ -30,3 +37,50 @@ def _data_files(folder: Path) -> Iterable[Path]:
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".") and not name.endswith(".zarr")]
         yield from (Path(parent, n) for n in names if n.lower().endswith(SUFFIXES) and n[0] not in ".~")
+
+
+def read_bytes(path: Path) -> bytes:
+    """A file's content, unpacked if it is gzipped or zipped."""
+    try:
+        check_size(path, path.stat().st_size)
+        with path.open("rb") as file:
+            start = file.peek(4)
+            if start.startswith(b"\x1f\x8b"):
+                return _gunzip(file, path)
+            if start.startswith(b"PK\x03\x04"):
+                return _unzip(zipfile.ZipFile(file), path)
+            return file.read()
+    except (OSError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+
+
+def check_size(path: object, size: float) -> None:
+    if size > MAX_BYTES:
+        raise InputError(
+            f"{path} holds more than {MAX_BYTES / 2**30:g} GiB once unpacked, which is the limit for one "
+            "file. Split it into smaller files, by date or by symbol."
+        )
+
+
+def _gunzip(file: BinaryIO, path: Path) -> bytes:
+    packed = file.seek(-4, os.SEEK_END)
+    stated = int.from_bytes(file.read(4), "little")
+    file.seek(0)
+    stream, chunks = gzip.GzipFile(fileobj=file), list[bytes]()
+    while chunk := stream.read(GZIP_CHUNK):
+        size = len(chunks) * GZIP_CHUNK + len(chunk)
+        chunks.append(chunk)
+        # The stated size wraps at 4 GiB, and is noise in a file cut short, so the rate so far must bear it out.
+        projected = size * packed / file.tell()
+        check_size(path, max(size, projected / 3, min(stated, 2 * projected)))
+    return b"".join(chunks)
+
+
+def _unzip(archive: zipfile.ZipFile, path: Path) -> bytes:
+    members = [m for m in archive.infolist() if not m.is_dir() and not Path(m.filename).name.startswith(".")]
+    if any(member.filename == "[Content_Types].xml" for member in members):
+        raise InputError(f"{path} is an Excel workbook. Save the sheet as CSV UTF-8.")
+    if len(members) != 1:
+        raise InputError(f"{path} holds {len(members)} files, not one. Unpack it and give the folder.")
+    check_size(path, members[0].file_size)
+    return archive.read(members[0])

@@ -1,6 +1,7 @@
 """Snapshots that say nothing new, such as a file saved on a holiday, or saved twice."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,35 +9,58 @@ from fincompute.market.chain import Chain
 
 
 class Repeats:
-    """Remembers snapshots, from the input or a store, and refuses later ones with the same quotes.
+    """Remembers snapshots, from a store and from the input, and refuses those that repeat one.
 
-    A snapshot with the same quotes *and* the same stamp is the same snapshot: it is a repeat within one
-    input, but not of a stored one, so that a second run finds its own results.
+    A repeat has the quotes of a snapshot with an earlier stamp, or was stamped while the market was closed and
+    is valued at the same close as one. A second copy within the input is a repeat too; a copy of a stored
+    snapshot is not, so that a second run finds its own results.
     """
 
     def __init__(self) -> None:
-        self._stored: dict[tuple[str, str], np.datetime64] = {}
-        self._seen: dict[tuple[str, str], np.datetime64] = {}
+        self._earliest: dict[Hashable, np.datetime64] = {}
+        self._checked: set[Hashable] = set()
 
-    def remember(self, symbol: str, fingerprint: str, time: np.datetime64) -> None:
-        """Note a stored snapshot that was not itself refused."""
-        self._stored.setdefault((symbol, fingerprint), time)
+    def remember(
+        self, symbol: str, fingerprint: str, time: np.datetime64, stamp: np.datetime64 | None = None
+    ) -> None:
+        """Note a stored snapshot that was not itself refused, by the fields of its `Chain`."""
+        stamp = time if stamp is None else stamp
+        for key in _keys(symbol, fingerprint, time):
+            self._earliest[key] = min(stamp, self._earliest.get(key, stamp))
 
     def check(self, chain: Chain) -> Chain:
-        """The chain, or its refusal if it repeats one that was checked or remembered before."""
-        if chain.status != "ok" or not chain.fingerprint:
+        """The chain or, if it is a repeat, its refusal, which is filed under its own stamp."""
+        if chain.status != "ok" or chain.stamp is None:
             return chain
-        key = (chain.symbol, chain.fingerprint)
-        first = self._seen.get(key)
-        if first is None and self._stored.get(key, chain.time) != chain.time:
-            first = self._stored[key]
-        if first is None:
-            self._seen[key] = chain.time
+        same_time, *same_quotes = (
+            self._earliest.get(key, chain.stamp) for key in _keys(chain.symbol, chain.fingerprint, chain.time)
+        )
+        identity = (chain.symbol, chain.fingerprint, int(chain.stamp.astype(np.int64)))
+        if min(same_quotes) < chain.stamp or identity in self._checked:
+            reason = f"Its quotes are those of the snapshot stamped {_spell(min(same_quotes))}."
+        elif same_time < chain.stamp:
+            reason = (
+                f"The market was closed, and its last close has a snapshot already, stamped {_spell(same_time)}. "
+                "If the market was open, set exchange or time_zone."
+            )
+        else:
+            self._checked.add(identity)
+            self.remember(chain.symbol, chain.fingerprint, chain.time, chain.stamp)
             return chain
-        return chain.refuse("repeat", f"Its quotes repeat the snapshot of {first.astype('M8[s]')} UTC.")
+        return replace(chain, time=chain.stamp, status="repeat", reason=reason)
+
+
+def _keys(symbol: str, fingerprint: str, time: np.datetime64) -> list[Hashable]:
+    return [(symbol, part) for part in (int(time.astype("M8[s]").astype(np.int64)), *fingerprint.split())]
+
+
+def _spell(stamp: np.datetime64) -> str:
+    return f"{str(stamp.astype('M8[s]')).replace('T', ' ')} UTC"
 
 
 def mark_repeats(chains: Iterable[Chain]) -> list[Chain]:
     """The chains by symbol and time, with all but the earliest of equal snapshots refused."""
-    ordered = sorted(chains, key=lambda chain: (chain.symbol, chain.time.astype(np.int64)))
-    return list(map(Repeats().check, ordered))
+    ordered = sorted(chains, key=lambda chain: (chain.symbol, (chain.stamp or chain.time).astype(np.int64)))
+    return sorted(
+        map(Repeats().check, ordered), key=lambda chain: (chain.symbol, chain.time.astype(np.int64))
+    )

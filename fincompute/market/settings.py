@@ -1,14 +1,17 @@
 """Every option of reading and cleaning option files."""
 
-from typing import Annotated, Literal
-from zoneinfo import ZoneInfo
+from datetime import date, time
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from fincompute.market.cells import DateOrder
+from fincompute.market.layouts import Exercise, Layout, Positive, TimeZone
 
 Rate = Annotated[float, Field(gt=-1, lt=1)]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Moment = Annotated[
+    str, BeforeValidator(lambda given: str(given) if isinstance(given, date | time) else given)
+]
 
 
 class ReadSettings(BaseModel):
@@ -21,24 +24,42 @@ class ReadSettings(BaseModel):
     rate: Rate | dict[Positive, Rate] | None = None
     """A continuously compounded rate (0.05 is 5%), or zero rates by years to maturity."""
     dividend: Rate | None = None
-    """A continuous dividend yield. With it, forwards come from the spot and not from parity."""
+    """A continuous dividend yield. With it, forwards come from the spot and the rate, not from parity."""
+    cash_dividends: dict[date, Positive] | None = None
+    """Cash dividends by ex-date. With them, forwards come from the spot and the rate, not from parity."""
     spot: Positive | None = None
     """The price of the underlying."""
     symbol: str | None = None
     """The underlying's name, for a file that has none."""
-    quote_time: str | None = None
+    quote_time: Moment | None = None
     """When the quotes were taken: a date, a time of day, or both."""
-    time_zone: str | None = None
-    """The zone of stamps that name none, such as America/Chicago."""
-    exercise: Literal["european", "american"] | None = None
+    expiry: Moment | None = None
+    """The expiry, for a file that holds one and does not name it."""
+    time_zone: TimeZone | None = None
+    """The zone of stamps that name none, such as America/Chicago. By default, the exchange's."""
+    exchange: str | None = None
+    """The exchange whose hours and holidays apply, such as XNYS (the default), XLON or 24/7."""
+    exercise: Exercise | None = None
     """The exercise style."""
+    futures: bool | None = None
+    """The options are on futures, so the spot says nothing of the forward."""
     date_order: DateOrder | None = None
     """Whether 01/02/2024 has its day first (dmy) or its month (mdy)."""
+    wings: Annotated[float, Field(gt=0)] = 2.5
+    """Keep strikes within this many at-the-money standard deviations of the forward."""
+    min_days: Annotated[float, Field(ge=0)] | None = None
+    """Leave out nearer expiries. By default 7, or 0 if fewer than three expiries would remain."""
+    sides: Literal["otm", "both"] = "otm"
+    """Keep only the out-of-the-money option of each strike, or both the call and the put."""
+    layout: Layout | None = None
+    """The columns and conventions of a file that is not recognised."""
 
-    @field_validator("time_zone")
-    @classmethod
-    def _known_zone(cls, name: str | None) -> str | None:
-        try:
-            return name and ZoneInfo(name).key
-        except (KeyError, ValueError, OSError):
-            raise ValueError(f"{name!r} is not a time zone; use a name such as America/New_York") from None
+    @property
+    def has_dividends(self) -> bool:
+        return self.dividend is not None or self.cash_dividends is not None
+
+    @model_validator(mode="after")
+    def _carry_is_whole(self) -> Self:
+        if self.rate == {} or (self.clean and self.has_dividends and self.rate is None):
+            raise ValueError("set rate to a number or a curve: dividends alone do not give a forward")
+        return self

@@ -1,17 +1,14 @@
 """A file as people save it, read into a table of named columns.
 
-Delimited text (plain, gzipped or zipped), Parquet and DataFrames all become a `Table`. Title rows, empty
+Delimited text (plain, gzipped or zipped), Parquet, JSON records and DataFrames all become a `Table`. Title rows, empty
 rows, a byte-order mark, the delimiter, the decimal mark and the spelling of headers and dates are dealt with
 here, so that no other reader needs to know of them.
 """
 
 import csv
-import gzip
+import json
 import re
-import zipfile
-import zlib
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -20,23 +17,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 from numpy.typing import NDArray
 
 from fincompute.errors import InputError
 from fincompute.market import cells
 from fincompute.market.cells import DateOrder, Times
+from fincompute.market.cells import column_key as column_key
+from fincompute.market.delimited import Chooser, chosen_columns, read_delimited, split_line
+from fincompute.market.files import check_size, read_bytes
 
-MAX_BYTES = 2**30
-"""The largest file, once unpacked. A file is read whole."""
-DELIMITERS = ",;\t|"
-HEAD_LINES = 40
-"""The header is looked for among this many lines."""
-
-
-def column_key(name: object) -> str:
-    """A header without its case, spaces and punctuation: `[Quote_Date]` and `quote date` are the same."""
-    return re.sub(r"[\W_]", "", str(name)).casefold()
+FRAME = "the DataFrame"
 
 
 class Text(NamedTuple):
@@ -44,6 +34,12 @@ class Text(NamedTuple):
 
     values: list[str]
     codes: NDArray[np.int32]
+
+    @classmethod
+    def of(cls, array: Any) -> "Text":
+        encoded = pc.dictionary_encode(array, null_encoding="encode")
+        values = ["" if value is None else str(value).strip() for value in encoded.dictionary.to_pylist()]
+        return cls(values, encoded.indices.to_numpy())
 
     def rows(self) -> list[str]:
         return [self.values[code] for code in self.codes]
@@ -61,12 +57,19 @@ class Table:
     """Each row's line in the file, or its position in a DataFrame or Parquet file, counted from one."""
     title: tuple[str, ...] = ()
     """The lines above the header."""
+    footer: tuple[str, ...] = ()
     ragged: tuple[int, ...] = ()
     """Lines that were left out, because they have more or fewer cells than the rest."""
+    delimiter: str = ","
     strict: bool = True
 
     def __len__(self) -> int:
         return len(self.lines)
+
+    @property
+    def remarks(self) -> list[str]:
+        """The lines around the table, with tabs between their cells."""
+        return ["\t".join(split_line(line, self.delimiter)) for line in self.title + self.footer]
 
     def find(self, *names: str) -> int | None:
         """The position of the first of these columns that the table has."""
@@ -77,9 +80,14 @@ class Table:
         return f"{self.source}, line {self.lines[row]}, column {self.header[column]!r}"
 
     def text(self, column: int) -> Text:
-        encoded = pc.dictionary_encode(self.columns[column], null_encoding="encode")
-        values = ["" if value is None else str(value).strip() for value in encoded.dictionary.to_pylist()]
-        return Text(values, encoded.indices.to_numpy())
+        return Text.of(self.columns[column])
+
+    def number(self, cell: str) -> float:
+        """A number from outside the columns, spelled as they are. NaN if it is not one."""
+        try:
+            return cells.number(cell, self._decimal_mark)
+        except ValueError:
+            return float("nan")
 
     def numbers(self, column: int) -> NDArray[np.float64]:
         """A column as floats, with NaN for an empty cell."""
@@ -89,26 +97,36 @@ class Table:
                 return np.asarray(pc.cast(array, pa.float64(), safe=False).to_numpy(zero_copy_only=False))
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
                 pass  # some cell is more than a plain number
-        values = self._parse(column, lambda cell: cells.number(cell, self._decimal_mark), "a number")
-        return np.array(values.values, dtype=np.float64)[values.codes]
+        values, codes = self._parse(column, lambda cell: cells.number(cell, self._decimal_mark), "a number")
+        return np.array(values, dtype=np.float64)[codes]
 
-    def times(self, column: int, order: DateOrder | None = None, usual: DateOrder | None = None) -> Times:
-        """A column of dates or stamps.
+    def times(self, column: int, order: DateOrder | None = None) -> Times:
+        """A column of dates or stamps. See `distinct_times`."""
+        times, codes = self.distinct_times(column, order)
+        return times.take(codes)
 
-        Whether 01/02/2024 has its day first is settled by `order`, or else by any date in the table that can
+    def distinct_times(
+        self, column: int, order: DateOrder | None = None, usual: DateOrder | None = None
+    ) -> tuple[Times, NDArray[np.int32]]:
+        """A column's distinct dates or stamps, and each row's index into them.
+
+        Whether 01/02/2024 has its day first is settled by `order`, or else by the dates in the table that can
         be read only one way, or else by `usual`, the habit of whoever wrote the file.
         """
         array = self.columns[column]
         if pa.types.is_timestamp(array.type) and array.type.tz is None:
-            return cells.from_clock(array.to_numpy(zero_copy_only=False))
+            clock = pc.dictionary_encode(array, null_encoding="encode")
+            return cells.from_clock(clock.dictionary.to_numpy(zero_copy_only=False)), clock.indices.to_numpy()
 
         def parse(cell: str) -> cells.Stamp:
             return cells.stamp(cell, lambda: order or self._date_order or usual)
 
-        stamps = self._parse(column, parse, "a date")
-        return cells.from_stamps(stamps.values).take(stamps.codes)
+        stamps, codes = self._parse(column, parse, "a date")
+        return cells.from_stamps(stamps), codes
 
-    def _parse(self, column: int, parse: Callable[[str], Any], expected: str) -> "_Parsed":
+    def _parse(
+        self, column: int, parse: Callable[[str], Any], expected: str
+    ) -> tuple[list[Any], NDArray[np.int32]]:
         text = self.text(column)
         values: list[Any] = [None] * len(text.values)
         for code, cell in enumerate(text.values):
@@ -120,7 +138,7 @@ class Table:
                     fault = str(error) if ambiguous else f"is not {expected}. Correct it or leave it empty."
                     where = self.where(int(np.argmax(text.codes == code)), column)
                     raise InputError(f"{where}: {cell[:40]!r} {fault}") from None
-        return _Parsed(values, text.codes)
+        return values, text.codes
 
     def _cells_matching(self, pattern: str) -> int:
         """How many distinct cells match, over every column of text."""
@@ -147,15 +165,6 @@ class Table:
         return None if days == months else "dmy" if days > months else "mdy"
 
 
-class _Parsed(NamedTuple):
-    values: list[Any]
-    codes: NDArray[np.int32]
-
-
-Chooser = Callable[[list[str]], Sequence[int] | None]
-"""Given a row, the positions of the columns to read if it is the header, and None if it is not."""
-
-
 def read_table(source: Any, choose: Chooser | None = None, *, strict: bool = True) -> Table:
     """Read a path or a DataFrame.
 
@@ -164,60 +173,19 @@ def read_table(source: Any, choose: Chooser | None = None, *, strict: bool = Tru
     """
     if hasattr(source, "columns"):
         return _from_frame(source, choose, strict)
-    return parse_table(read_bytes(Path(source)), str(source), choose, strict=strict)
-
-
-def read_bytes(path: Path) -> bytes:
-    """A file's content, unpacked if it is gzipped or zipped."""
-    try:
-        with path.open("rb") as file:
-            start = file.peek(4)[:4]
-            _check_size(path, path.stat().st_size)
-            if start[:2] == b"\x1f\x8b":
-                data = gzip.GzipFile(fileobj=file).read(MAX_BYTES + 1)
-            elif start == b"PK\x03\x04":
-                archive = zipfile.ZipFile(file)
-                member = _only_member(archive, path)
-                _check_size(path, member.file_size)
-                data = archive.read(member)
-            else:
-                data = file.read()
-    except (OSError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
-    _check_size(path, len(data))
-    return data
-
-
-def _check_size(path: object, size: int) -> None:
-    if size > MAX_BYTES:
-        raise InputError(
-            f"{path} holds more than {MAX_BYTES / 2**30:g} GiB once unpacked, which is the limit for one "
-            "file. Split it into smaller files, by date or by symbol."
-        )
-
-
-def _only_member(archive: zipfile.ZipFile, path: Path) -> zipfile.ZipInfo:
-    members = [m for m in archive.infolist() if not m.is_dir() and not Path(m.filename).name.startswith(".")]
-    if any(member.filename == "[Content_Types].xml" for member in members):
-        raise InputError(f"{path} is an Excel workbook. Save the sheet as CSV UTF-8.")
-    if len(members) != 1:
-        raise InputError(f"{path} holds {len(members)} files, not one. Unpack it and give the folder.")
-    return members[0]
-
-
-def parse_table(data: bytes, source: str, choose: Chooser | None = None, *, strict: bool = True) -> Table:
-    """`read_table` for a file's unpacked content."""
+    data, name = read_bytes(Path(source)), str(source)
     try:
         if data.startswith(b"PAR1"):
-            return _from_parquet(data, source, choose, strict)
-        return _from_text(data, source, choose, strict)
+            return _from_parquet(data, name, choose, strict)
+        if re.match(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"', data):
+            return _from_json(data, name, choose, strict)
+        table = Table(name, *read_delimited(data, name, choose), strict=strict)
     except (pa.ArrowException, csv.Error, OSError) as error:
         cause = str(error).splitlines()[0][:200]
-        raise InputError(f"{source} cannot be read ({cause}). Save it again as CSV UTF-8.") from None
-
-
-def _chosen(header: list[str], choose: Chooser | None) -> Sequence[int]:
-    return (choose and choose(header)) or range(len(header))
+        raise InputError(f"{name} cannot be read ({cause}). Save it again as CSV UTF-8.") from None
+    if strict and table.ragged:
+        raise InputError(f"{name}, line {table.ragged[0]}: the row has more or fewer cells than the others.")
+    return table
 
 
 def _is_text(array: Any) -> bool:
@@ -243,8 +211,8 @@ def _from_frame(frame: Any, choose: Chooser | None, strict: bool) -> Table:
         except pa.ArrowException:  # cells of mixed types
             return _plain(pa.array(series.astype("string"), from_pandas=True))
 
-    columns = {position: convert(frame.iloc[:, position]) for position in _chosen(header, choose)}
-    return Table("the DataFrame", header, columns, np.arange(1, len(frame) + 1), strict=strict)
+    columns = {position: convert(frame.iloc[:, position]) for position in chosen_columns(header, choose)}
+    return Table(FRAME, header, columns, np.arange(1, len(frame) + 1), strict=strict)
 
 
 def _from_parquet(data: bytes, source: str, choose: Chooser | None, strict: bool) -> Table:
@@ -252,70 +220,41 @@ def _from_parquet(data: bytes, source: str, choose: Chooser | None, strict: bool
 
     file = parquet.ParquetFile(pa.BufferReader(data))
     names = file.schema_arrow.names
-    chosen = _chosen(names, choose)
-    _check_size(source, 8 * file.metadata.num_rows * len(chosen))
+    chosen = chosen_columns(names, choose)
+    check_size(source, 8 * file.metadata.num_rows * len(chosen))
     table = file.read([names[position] for position in chosen], use_threads=False)
     columns = {position: _plain(table[names[position]]) for position in chosen}
     return Table(source, names, columns, np.arange(1, len(table) + 1), strict=strict)
 
 
-def _from_text(data: bytes, source: str, choose: Chooser | None, strict: bool) -> Table:
-    head = data[: 2**20].splitlines(keepends=True)[:HEAD_LINES]
-    lines = [line.decode("utf-8-sig", errors="replace").rstrip("\r\n") for line in head]
-    if not any(line.strip() for line in lines):
-        raise InputError(f"{source} is empty.")
-    if any("\0" in line for line in lines[:2]):
-        raise InputError(f"{source} is neither UTF-8 text nor Parquet. Save it as CSV UTF-8.")
-    delimiter, start, header, width = _find_header(lines, choose)
-    chosen = _chosen(header, choose)
-    skipped: list[Any] = []
-    names = [str(position) for position in range(width)]
-    body = pa.py_buffer(data).slice(sum(map(len, head[: start + 1])))
-    table = pyarrow.csv.read_csv(
-        body if body.size else pa.py_buffer(b"\n"),
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**22),
-        pyarrow.csv.ParseOptions(
-            delimiter=delimiter,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=lambda row: skipped.append(row) or "skip",  # type: ignore[func-returns-value]
-        ),
-        pyarrow.csv.ConvertOptions(
-            include_columns=[names[position] for position in chosen],
-            column_types=dict.fromkeys(names, pa.string()),
-            null_values=[""],
-            strings_can_be_null=True,
-        ),
-    )
-    numbers = np.delete(np.arange(len(table) + len(skipped)), [row.number - 1 for row in skipped]) + start + 2
-    filled = np.any([column.is_valid().to_numpy() for column in table.columns], axis=0)
-    if not filled.all():
-        table, numbers = table.filter(filled), numbers[filled]
-    # A line with one cell at most is a blank or a footnote.
-    ragged = tuple(row.number + start + 1 for row in skipped if delimiter in row.text.strip(f"{delimiter} "))
-    if strict and ragged:
-        raise InputError(f"{source}, line {ragged[0]}: the row does not have {width} cells like the others.")
-    columns = dict(zip(chosen, map(_plain, table.columns), strict=True))
-    return Table(source, header, columns, numbers, tuple(lines[:start]), ragged, strict)
+def _from_json(data: bytes, source: str, choose: Chooser | None, strict: bool) -> Table:
+    try:
+        records, shared = max(
+            _record_lists(json.loads(data), {}), key=lambda found: len(found[0]), default=([], {})
+        )
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{source} is not valid JSON ({error}). Download it again.") from None
+    if not records:
+        raise InputError(f"{source} is JSON with no list of rows in it.")
+    header = list(dict.fromkeys([*records[0], *records[-1], *shared]))
+
+    def column(name: str) -> Any:
+        values = (
+            [record.get(name) for record in records]
+            if name not in shared or name in records[0]
+            else [shared[name]] * len(records)
+        )
+        return pa.array([None if value is None else str(value) for value in values], pa.string())
+
+    columns = {position: column(header[position]) for position in chosen_columns(header, choose)}
+    return Table(source, header, columns, np.arange(1, len(records) + 1), strict=strict)
 
 
-def _find_header(lines: list[str], choose: Chooser | None) -> tuple[str, int, list[str], int]:
-    """The delimiter, the header's index and cells, and the number of cells in a row."""
-    splits = {mark: [next(csv.reader([line], delimiter=mark)) for line in lines] for mark in DELIMITERS}
-
-    def usual_width(rows: list[list[str]]) -> tuple[int, int]:
-        widths = Counter(len(row) for row in rows if len(row) > 1 and any(row))
-        return max(((count, width) for width, count in widths.items()), default=(0, 1))
-
-    # Commas lose a tie, because decimal commas can split every row evenly too.
-    delimiter = max(DELIMITERS, key=lambda mark: (usual_width(splits[mark])[0], mark != ","))
-    rows = [[cell.strip() for cell in row] for row in splits[delimiter]]
-    filled = [sum(map(bool, row)) for row in rows]
-    start = next((index for index, row in enumerate(rows) if choose and choose(row)), None)
-    if start is None:
-        enough = min(max(filled), max(2, max(filled) - 1))  # an index column has no name
-        start = next(index for index, count in enumerate(filled) if count >= enough)
-    header = rows[start]
-    while header and not header[-1]:
-        header.pop()
-    return delimiter, start, header, max(len(header), usual_width(rows[start + 1 :] or rows)[1])
+def _record_lists(node: Any, shared: dict[str, Any]) -> Iterator[tuple[list[Any], dict[str, Any]]]:
+    """Each list of objects, with the plain values around it, which hold for all of them."""
+    if isinstance(node, list):
+        yield [record for record in node if isinstance(record, dict)], shared
+    elif isinstance(node, dict):
+        shared = shared | {name: value for name, value in node.items() if not isinstance(value, list | dict)}
+        for child in node.values():
+            yield from _record_lists(child, shared)

@@ -1,0 +1,126 @@
+"""Vendors' layouts as data: which column is which, in what units, under what conventions."""
+
+import re
+import tomllib
+from collections import Counter
+from datetime import time
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from fincompute.market.cells import DateOrder, column_key
+
+Role = Literal[
+    "symbol", "contract", "root", "time", "time_of_day", "last_trade", "days_to_expiry", "expiry", "kind",
+    "strike", "bid", "ask", "call_bid", "call_ask", "put_bid", "put_ask", "spot", "spot_bid", "spot_ask",
+    "forward", "exercise", "am_settled",
+]  # fmt: skip
+Columns = dict[Role, int]
+Exercise = Literal["european", "american"]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+SIDE_BY_SIDE: tuple[Role, ...] = ("call_bid", "call_ask", "put_bid", "put_ask")
+
+
+def _known_zone(name: str) -> str:
+    try:
+        return ZoneInfo(name).key
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not a time zone; use a name such as America/New_York") from None
+
+
+def _pattern(text: str) -> str:
+    try:
+        return re.compile(text).pattern
+    except re.error as error:
+        raise ValueError(f"{text!r} is not a regular expression: {error}") from None
+
+
+TimeZone = Annotated[str, AfterValidator(_known_zone)]
+Pattern = Annotated[str, AfterValidator(_pattern)]
+
+
+class Layout(BaseModel):
+    """A vendor's way of writing option quotes."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str = "declared"
+    signature: tuple[str, ...] = ()
+    """Columns by which a file of this layout is known."""
+    columns: dict[Role, str | tuple[str, ...]] = {}
+    """Each role's column, or several to try. `Bid.1` is the second `Bid`. Other roles keep their usual names."""
+    strike_unit: Positive = 1.0
+    """What one unit of the strike column is worth: 0.001 for thousandths."""
+    price_unit: Positive = 1.0
+    """What one unit of a bid or ask is worth: 0.01 for cents."""
+    coin_prices: bool = False
+    """Prices may be in units of the underlying."""
+    sweeps: bool = False
+    """Each row has a stamp of its own, and a snapshot is one pass over the contracts."""
+    before_close: int = Field(0, ge=0, le=180)
+    """Minutes before the close at which quotes with a bare date were taken."""
+    expiry_time: time | None = None
+    """The exchange's time of day at which options expire, if not the open or the close."""
+    remarks: tuple[Pattern, ...] = ()
+    """Patterns for title and footer lines, with groups named `symbol`, `time`, `expiry` or `spot`."""
+    file_name: tuple[Pattern, ...] = ()
+    """Patterns for the file's name, with the same groups."""
+    # The settings of the same names override these.
+    date_order: DateOrder | None = None
+    time_zone: TimeZone | None = None
+    exchange: str = "XNYS"
+    exercise: Exercise | None = None
+    futures: bool = False
+
+    def names(self, role: Role) -> tuple[str, ...]:
+        names = self.columns.get(role, _known()[0].columns[role])
+        return (names,) if isinstance(names, str) else names
+
+    def locate(self, header: list[str]) -> Columns:
+        """The position of each role that the header has."""
+        keys = header_keys(header)
+        found = {
+            role: next((keys[key] for key in map(column_key, self.names(role)) if key in keys), None)
+            for role in _known()[0].columns
+        }
+        return {role: position for role, position in found.items() if position is not None}
+
+    def facts(self, remarks: str, file_name: str) -> dict[str, str]:
+        """What the lines around the table, and the file's name, say of all its rows."""
+        searches = [(pattern, remarks) for pattern in self.remarks] + [(p, file_name) for p in self.file_name]
+        matches = (re.search(pattern, text, re.I | re.M) for pattern, text in reversed(searches))
+        return {name: fact for match in matches if match for name, fact in match.groupdict().items() if fact}
+
+
+def header_keys(header: list[str]) -> dict[str, int]:
+    """Each column's position by its key. A repeated name is numbered, as pandas does."""
+    seen: Counter[str] = Counter()
+    keys = {}
+    for position, key in enumerate(map(column_key, header)):
+        keys[f"{key}{seen[key] or ''}"] = position
+        seen[key] += 1
+    return keys
+
+
+def recognise(header: list[str]) -> Layout:
+    keys = header_keys(header)
+    return next(known for known in _known()[1] if all(column_key(name) in keys for name in known.signature))
+
+
+def missing_roles(columns: Columns) -> list[Role]:
+    """What a table still needs if its rows are to be quotes."""
+    paired = all(role in columns for role in SIDE_BY_SIDE)
+    needed: list[Role] = [] if paired else ["bid", "ask"]
+    if "contract" not in columns or (columns["contract"] == columns.get("symbol") and "strike" in columns):
+        needed += ["strike"] if paired else ["strike", "kind"]
+    return [role for role in needed if role not in columns]
+
+
+@cache
+def _known() -> tuple[Layout, list[Layout]]:
+    """The usual column names, and the known layouts."""
+    data = tomllib.loads(Path(__file__).with_name("layouts.toml").read_text(encoding="utf-8"))
+    return Layout(columns=data["usual"]), [Layout(**layout) for layout in data["layout"]]

@@ -1,0 +1,189 @@
+"""When each row was quoted, and when its option expires."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+import dateutil.parser
+import numpy as np
+from numpy.typing import NDArray
+
+from fincompute.errors import InputError
+from fincompute.market import cells
+from fincompute.market.cells import Times
+from fincompute.market.columns import Sheet
+from fincompute.market.sessions import DAY, NEVER, Integers, days_of, from_local, instants_of, seconds_of
+
+SWEEP_GAP = 600
+"""Seconds between stamps that end a sweep."""
+
+
+class Stamps(NamedTuple):
+    """Each row's stamp, and the instant at which its bare date is valued (or the stamp, if it has a time)."""
+
+    instant: Integers
+    dated_close: Integers
+
+
+def _bare_dates(times: Times, sheet: Sheet) -> Times:
+    """Stamps at midnight, at the exchange or in UTC, as the dates that they stand for."""
+    zoned = ~np.isnat(times.offset)
+    if not zoned.any():
+        return times
+    written = times.clock.view(np.int64)
+    local = sheet.sessions.clock(np.where(zoned, (times.clock - times.offset).view(np.int64), 0))
+    for clock in (local, written):
+        if not (clock[zoned] % DAY).any():
+            return cells.from_clock(np.where(zoned, clock, written).view("datetime64[s]"))
+    return times
+
+
+def expiries(sheet: Sheet, morning: NDArray[np.bool_], if_monthly: NDArray[np.bool_]) -> Integers:
+    """Each row's expiry. A bare date expires at the close, or at the open for the rows marked."""
+    sessions, layout = sheet.sessions, sheet.layout
+    times, codes = sheet.expiry_dates
+    times = _bare_dates(times, sheet)
+    session = sessions.on_or_before(days_of(times))
+    opens, closes = sessions.opens[session], sessions.closes[session]
+    if layout.expiry_time is not None:
+        opens = closes = from_local(
+            sessions.days[session] * DAY + seconds_of(layout.expiry_time), sessions.zone
+        )
+    exact = instants_of(times, sheet.zone) if times.has_time.any() else closes
+    opens, closes = (
+        np.where(sessions.covers(times), np.where(times.has_time, exact, usual), NEVER)
+        for usual in (opens, closes)
+    )
+    morning = morning | (if_monthly & sessions.is_monthly(session)[codes])
+    return np.where(morning, opens[codes], closes[codes])
+
+
+def stamps(sheet: Sheet) -> Stamps:
+    sessions = sheet.sessions
+    times, codes = _quote_times(sheet)
+    if sessions.name != "24/7":
+        times = _bare_dates(times, sheet)
+    known = sessions.covers(times)
+    days = np.where(known, days_of(times), sessions.days[0])
+    session = sessions.on_or_before(days)
+    close = sessions.closes[session] - 60 * sheet.layout.before_close
+    # A day without a session keeps a stamp of its own, which tells it from the day that it repeats.
+    instant = close + (days - sessions.days[session]) * DAY
+    if (known & ~times.has_time).any():
+        early = f"{sheet.layout.before_close} minutes before " if sheet.layout.before_close else "at "
+        sheet.note(f"No time of day: valued {early}the close of {sessions.name} (set quote_time).")
+    if times.has_time.any():
+        exact = instants_of(times, _zone_of_stamps(times, sheet))
+        instant, close = np.where(times.has_time, exact, instant), np.where(times.has_time, exact, close)
+    return Stamps(np.where(known, instant, NEVER)[codes], close[codes])
+
+
+def _zone_of_stamps(times: Times, sheet: Sheet) -> str:
+    unzoned = times.take(times.has_time & np.isnat(times.offset))
+    if sheet.settings.time_zone or sheet.layout.time_zone or not len(unzoned.clock):
+        return sheet.zone
+
+    def closed(zone: str) -> Integers:
+        instants = instants_of(unzoned, zone)
+        return days_of(unzoned)[sheet.sessions.last_live(instants, np.array(900)) < instants]
+
+    # A day's series that runs on after hours by the exchange's clock, and fits its hours in UTC, is in UTC.
+    late = closed(sheet.zone)
+    zone = "UTC" if len(late) - len(np.unique(late)) >= 2 and not len(closed("UTC")) else sheet.zone
+    sheet.note(f"The stamps name no time zone: read as {zone} (set time_zone).")
+    return zone
+
+
+def _quote_times(sheet: Sheet) -> tuple[Times, NDArray[np.int32]]:
+    given = sheet.settings.quote_time
+    if given is not None and (of_day := _time_of_day(given)) is None:
+        if "time" in sheet.columns and len(np.unique(days_of(sheet.times("time")[0]))) > 1:
+            raise InputError(f"{sheet.source} holds several days, so quote_time can be only a time of day.")
+        return sheet.constant_time(given, "quote_time")
+    times, codes = _stated_times(sheet)
+    if given is not None:
+        return _on_days(days_of(times), np.where(times.has_time, -1, of_day or 0), times), codes
+    if "time_of_day" in sheet.columns and not times.has_time.any():
+        text = sheet.table.text(sheet.columns["time_of_day"])
+        seconds = np.array([_time_of_day(cell) or -1 for cell in text.values])
+        if (seconds >= 0).any():
+            pairs, codes = np.unique(codes.astype(np.int64) * len(seconds) + text.codes, return_inverse=True)
+            times = times.take(pairs // len(seconds))
+            return _on_days(days_of(times), seconds[pairs % len(seconds)], times), codes.astype(np.int32)
+    return times, codes
+
+
+def _on_days(days: Integers, seconds: Integers, times: Times) -> Times:
+    """`times`, with a time of day wherever `seconds` is not negative."""
+    timed = (seconds >= 0) & ~np.isnat(times.clock)
+    clock = np.where(timed, (days * DAY + seconds).view("datetime64[s]"), times.clock)
+    return Times(clock, times.offset, times.has_time | timed)
+
+
+def _time_of_day(text: str) -> int | None:
+    """Seconds since midnight, if the text is a time of day and no more."""
+    if ":" not in text[:3]:
+        return None
+    try:
+        return seconds_of(dateutil.parser.parse(text, datetime(2000, 1, 1), ignoretz=True).time())
+    except (ValueError, OverflowError):
+        return None
+
+
+def _stated_times(sheet: Sheet) -> tuple[Times, NDArray[np.int32]]:
+    """The best evidence in the file of when it was quoted."""
+    if "time" in sheet.columns:
+        return _with_last_trades(*sheet.times("time"), sheet)
+    if "time" in sheet.facts:
+        return sheet.constant_time(sheet.facts["time"], "quote_time")
+    if "days_to_expiry" in sheet.columns:
+        dates, codes = sheet.expiry_dates
+        days = days_of(dates)[codes] - np.floor(sheet.numbers("days_to_expiry"))
+        if len(distinct := np.unique(days[days > 0])) == 1:
+            sheet.note("No quote time: the date is the expiry less the days to expiry (set quote_time).")
+            return cells.from_clock(distinct.astype(np.int64).view("datetime64[D]")), sheet.zeros
+    if "last_trade" in sheet.columns:
+        trades, _ = sheet.times("last_trade")
+        cells_given = sheet.table.text(sheet.columns["last_trade"]).values
+        today = any(_time_of_day(cell) is not None for cell in cells_given)  # of a day that is not named
+        if not today and not np.isnat(trades.clock).all():
+            sheet.note("No quote time: taken from the latest trade (set quote_time).")
+            return trades.take([np.argmax(trades.clock.view(np.int64))]), sheet.zeros
+    raise InputError(
+        f"{sheet.source} does not say when it was quoted. Set quote_time, such as '2025-10-06 15:45'."
+    )
+
+
+def _with_last_trades(
+    times: Times, codes: NDArray[np.int32], sheet: Sheet
+) -> tuple[Times, NDArray[np.int32]]:
+    """Bare dates, each given the time of that day's latest trade if the file has one."""
+    if "last_trade" not in sheet.columns or times.has_time.any() or sheet.settings.quote_time:
+        return times, codes
+    trades, trade_codes = sheet.times("last_trade")
+    latest = np.full(len(times.clock), NEVER)
+    np.maximum.at(
+        latest, codes, np.where(trades.has_time, instants_of(trades, sheet.zone), NEVER)[trade_codes]
+    )
+    same_day = (latest != NEVER) & (sheet.sessions.clock(latest) // DAY == days_of(times))
+    if same_day.any():
+        sheet.note("No time of day: taken from the day's latest trade (set quote_time).")
+    clock = np.where(same_day, latest.view("datetime64[s]"), times.clock)
+    return Times(clock, np.where(same_day, np.timedelta64(0, "s"), times.offset), same_day), codes
+
+
+def sweep_ends(instant: Integers, contract: Integers) -> Integers:
+    """Each row's stamp moved to the end of its sweep, which a pause or a contract's second quote ends."""
+    distinct, step = np.unique(instant, return_inverse=True)
+    order = np.lexsort((step, contract))
+    again = (np.diff(contract[order]) == 0) & (np.diff(step[order]) > 0)
+    quoted_before = np.full(len(distinct), -1)
+    np.maximum.at(quoted_before, step[order][1:][again], step[order][:-1][again])
+    ends, start = distinct.copy(), 0
+    for index in range(1, len(distinct) + 1):
+        if (
+            index == len(distinct)
+            or quoted_before[index] >= start
+            or distinct[index] - distinct[index - 1] > SWEEP_GAP
+        ):
+            ends[start:index], start = distinct[index - 1], index
+    return np.asarray(ends[step])
