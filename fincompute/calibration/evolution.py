@@ -1,0 +1,71 @@
+"""The global search: differential evolution (Storn and Price, 1997) on islands, stepped for many snapshots.
+
+Evolution finds basins quickly and their floors slowly, so it runs briefly and each island's best is refined.
+Every snapshot sees the same random numbers, so its fit does not depend on which others share its batch.
+"""
+
+import numpy as np
+
+from fincompute.calibration.refine import Candidates, Effort, Problem
+from fincompute.device.jit import Array
+from fincompute.fourier.slices import Accuracy
+
+ISLANDS = 4
+MEMBERS = 10
+GENERATIONS = 10
+CROSSOVER = 0.9
+
+RANKING = Effort(Accuracy(tolerance=1e-5, agreement=3e-3, most_terms=1024))
+SCOUTING = Effort(Accuracy(tolerance=1e-7, agreement=3e-4, most_terms=2048), steps=30, progress=1e-5)
+
+
+def search_globally(problem: Problem, guesses: Candidates, seed: int) -> Candidates:
+    """For each guess, the best start found for its snapshot. The guess itself is among those tried."""
+    xp, count = problem.device.xp, len(guesses.snapshot)
+    starts = xp.concatenate([guesses.parameters[:, None], _evolve(problem, guesses, seed)], axis=1)
+    scouts = problem.refine(_spread(guesses, starts), SCOUTING)
+    winners = scouts.cost.reshape(count, -1).argmin(axis=1)
+    return guesses._replace(parameters=scouts.parameters.reshape(starts.shape)[xp.arange(count), winners])
+
+
+def _evolve(problem: Problem, guesses: Candidates, seed: int) -> Array:
+    """Each island's best, by the current-to-best/1/bin scheme in the unit cube."""
+    xp, put, random = problem.device.xp, problem.device.put, np.random.default_rng(seed)
+    count, size = guesses.parameters.shape
+    lower, upper = problem.limits.lower, problem.limits.upper
+    # Variances and rates span orders of magnitude, so their small values get most of the cube.
+    skew = xp.where(lower >= 0, 3.0, 1.0)
+
+    def decode(genes: Array) -> Array:
+        return lower + (upper - lower) * genes**skew  # type: ignore[no-any-return]
+
+    def costs(genes: Array) -> Array:
+        tried = _spread(guesses, decode(genes).reshape(count, -1, size))
+        return problem.refine(tried, RANKING).cost.reshape(count, ISLANDS, MEMBERS, 1)
+
+    def leaders(genes: Array, cost: Array) -> Array:
+        return xp.take_along_axis(genes, cost.argmin(axis=2)[..., None], axis=2)  # type: ignore[no-any-return]
+
+    shape = (ISLANDS, MEMBERS, size)
+    latin_hypercube = (random.random(shape).argsort(axis=1) + random.random(shape)) / MEMBERS
+    genes = xp.repeat(put(latin_hypercube)[None], count, axis=0)
+    cost = costs(genes)
+    for _ in range(GENERATIONS):
+        order = random.permutation(MEMBERS)
+        first, second = put(order), put(np.roll(order, 1))
+        stride, crossed = (
+            put(random.uniform(0.5, 1.0, (*shape[:2], 1))),
+            put(random.random(shape) < CROSSOVER),
+        )
+        mutants = genes + stride * (leaders(genes, cost) - genes + genes[:, :, first] - genes[:, :, second])
+        mutants = xp.where(mutants < 0, genes / 2, xp.where(mutants > 1, (genes + 1) / 2, mutants))
+        trials = xp.where(crossed, mutants, genes)
+        trial_cost = costs(trials)
+        genes, cost = xp.where(trial_cost <= cost, trials, genes), xp.minimum(trial_cost, cost)
+    return decode(leaders(genes, cost)[:, :, 0])
+
+
+def _spread(guesses: Candidates, parameters: Array) -> Candidates:
+    """Candidates from several rows of parameters for each guess."""
+    repeated = Candidates(*(column.repeat(parameters.shape[1], axis=0) for column in guesses))
+    return repeated._replace(parameters=parameters.reshape(-1, parameters.shape[2]))

@@ -1,0 +1,71 @@
+"""From a calibration's result back to a model that can price."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from fincompute.device.jit import Array
+from fincompute.errors import InputError
+from fincompute.models import Model, model_class
+
+
+class Fitted(NamedTuple):
+    """A fitted model, with the market that it was fitted to. The arrays have one entry an expiry."""
+
+    model: Model
+    symbol: str
+    time: np.datetime64
+    spot: float
+    tau: Array
+    forward: Array
+    discount: Array
+
+
+def fitted_model(
+    fits: xr.Dataset, symbol: str | None = None, model: str | None = None, time: Any = None
+) -> Fitted:
+    """The latest good fit, at or before `time` (UTC) if that is given.
+
+    `fits` comes from `calibrate`, or from `open_results` with `quotes=True`. If it holds several symbols or
+    models, say which.
+    """
+    if "tau" not in fits:
+        raise InputError("these results have no quotes, and so no forwards; open them with quotes=True")
+    row = latest_good_row(fits, symbol, model, time)
+    chosen = fits.isel(snapshot=row) if "snapshot" in fits.dims else fits
+    end = int(np.atleast_1d(fits["quotes_used"])[: row + 1].sum())
+    quotes = chosen.isel(quote=slice(end - int(chosen["quotes_used"]), end))
+    tau, first = np.unique(quotes["tau"], return_index=True)
+    kind = model_class(chosen["model"].item())
+    return Fitted(
+        kind(*(float(chosen[name]) for name in kind.parameter_names())),
+        chosen["symbol"].item(),
+        chosen["time"].values[()],
+        float(chosen["spot"]),
+        tau,
+        quotes["forward"].values[first],
+        quotes["discount"].values[first],
+    )
+
+
+def latest_good_row(fits: xr.Dataset, symbol: str | None, model: str | None, time: Any) -> int:
+    times = np.atleast_1d(fits["time"])
+    good = np.atleast_1d(fits["status"]) == "ok"
+    if time is not None:
+        import pandas as pd
+
+        good &= times <= pd.Timestamp(time).to_datetime64()
+    for name, wanted in (("symbol", symbol), ("model", model)):
+        column = np.atleast_1d(fits[name])
+        held = sorted(set(column[good]))
+        if wanted is None and len(held) > 1:
+            raise InputError(f"the results hold fits for {name}s {', '.join(held)}; say which {name}")
+        if wanted is not None and held and wanted not in held:
+            raise InputError(
+                f"the results hold no good fit for the {name} {wanted!r}, only for {', '.join(held)}"
+            )
+        good &= wanted is None or column == wanted
+    if not good.any():
+        raise InputError("the results hold no good fit" + ("" if time is None else f" at or before {time}"))
+    return int(np.flatnonzero(good & (times == times[good].max()))[-1])

@@ -1,0 +1,108 @@
+"""Fit runs of snapshots in step: each starts from the fit before it, and searches afresh if that goes badly."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fincompute.calibration.evolution import search_globally
+from fincompute.calibration.refine import Candidates, Effort, Problem, Refined
+from fincompute.calibration.settings import FitSettings
+from fincompute.device.jit import Array
+from fincompute.fourier.slices import Accuracy
+
+TOLERANCE = 1e-9
+MOST_STEPS = 300
+SETBACK = 1.5
+"""A warm fit has gone bad if its loss is this many times the last one's."""
+
+
+class Previous(NamedTuple):
+    """The fit from which a run goes on."""
+
+    parameters: Array
+    loss: float
+    time: np.datetime64
+
+
+class Fits(NamedTuple):
+    """On the host, with one entry or row a snapshot."""
+
+    parameters: Array
+    loss: Array
+    gram: Array
+    steps: Array
+    converged: Array
+    searched: Array
+    """Whether a global search found the fit."""
+    started_from: Array
+    """The time of the fit before it, if one was used."""
+
+
+def fit_series(
+    problem: Problem,
+    settings: FitSettings,
+    runs: Sequence[Sequence[int]],
+    before: Sequence[Previous | None],
+    times: Array,
+) -> Fits:
+    """Fit the snapshots that `runs` list. Launches grow with the longest run, not with the number of runs."""
+    count, size, rows = len(times), len(settings.first_guess), len(settings.limits.free) + 1
+    fits = Fits(
+        np.full((count, size), np.nan),
+        np.full(count, np.nan),
+        np.zeros((count, rows, rows)),
+        np.zeros(count, np.int64),
+        np.zeros(count, bool),
+        np.zeros(count, bool),
+        np.full(count, "NaT", "datetime64[ns]"),
+    )
+    cold = Previous(settings.first_guess, np.nan, np.datetime64("NaT"))
+    last = Previous(*map(np.array, zip(*(previous or cold for previous in before), strict=True)))
+    last_loss, last_time = np.asarray(last.loss), np.asarray(last.time, "datetime64[ns]")
+    for position in range(max(map(len, runs))):
+        live = np.array([index for index, run in enumerate(runs) if position < len(run)])
+        snapshots = np.array([runs[index][position] for index in live])
+        fits.started_from[snapshots] = last_time[live]
+        _fit_together(problem, settings, snapshots, last.parameters[live], last_loss[live], fits)
+        good = fits.converged[snapshots]
+        live, snapshots = live[good], snapshots[good]
+        last.parameters[live], last_loss[live] = fits.parameters[snapshots], fits.loss[snapshots]
+        last_time[live] = times[snapshots]
+    return fits
+
+
+def _fit_together(
+    problem: Problem, settings: FitSettings, snapshots: Array, last: Array, last_loss: Array, fits: Fits
+) -> None:
+    device, has_last = problem.device, ~np.isnan(last_loss)
+    stiffness = settings.tie * has_last[:, None] / np.maximum(np.abs(last), settings.limits.scale)
+    guesses = Candidates(snapshots, last, last, stiffness)
+    effort = Effort(fit_accuracy(settings.terms), MOST_STEPS, progress=1e-9)
+
+    def record(chosen: Array, refined: Refined) -> None:
+        refined, rows = device.get(refined), snapshots[chosen]
+        penalty = ((stiffness[chosen] * (refined.parameters - last[chosen])) ** 2).sum(axis=1)
+        fits.parameters[rows], fits.loss[rows] = refined.parameters, np.sqrt(np.abs(refined.cost - penalty))
+        fits.gram[rows], fits.steps[rows], fits.converged[rows] = (
+            refined.gram,
+            refined.steps,
+            refined.converged,
+        )
+
+    def among(chosen: Array) -> Candidates:
+        return device.put(Candidates(*(column[chosen] for column in guesses)))
+
+    local = has_last if settings.search == "auto" else np.full(len(snapshots), settings.search == "local")
+    if local.any():
+        record(local, problem.refine(among(local), effort))
+    went_well = local & fits.converged[snapshots] & (fits.loss[snapshots] <= SETBACK * last_loss + 1e-6)
+    if settings.search != "local" and not went_well.all():
+        fits.searched[snapshots] = ~went_well
+        starts = search_globally(problem, among(~went_well), settings.seed)
+        record(~went_well, problem.refine(starts, effort))
+
+
+def fit_accuracy(terms: int | None) -> Accuracy:
+    """Enough for a fit, whose final prices are checked with certainty."""
+    return Accuracy(TOLERANCE, TOLERANCE**0.5, terms or 2**14, terms is not None)
