@@ -5,6 +5,7 @@ dividends are escrowed: the lattice carries the share less the present value of 
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ class Carry(NamedTuple):
     """How the underlying reaches its forward. One entry a slice."""
 
     tau: Floats
+    spot: Floats
     forward: Floats
     rate: Floats
     growth: Floats
@@ -82,4 +84,7 @@ def exercise_premiums(
     carry: Carry, of: Integers, strike: Floats, is_call: Flags, total_vol: Floats, steps: int
 ) -> Floats:
     """The premium of each quote, where `of` gives its slice."""
-    return _premiums(carry, of, strike, np.where(is_call, 1.0, -1.0), total_vol, steps)
+    lattice = partial(_premiums, carry, of, strike, np.where(is_call, 1.0, -1.0), total_vol)
+    if len(carry.dividend_cash):  # ex-dates fall between steps, so the error is not smooth in their number
+        return lattice(2 * steps)
+    return 2 * lattice(steps) - lattice(steps // 2)  # Richardson's extrapolation

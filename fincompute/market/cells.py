@@ -18,7 +18,7 @@ _ORNAMENTS = r"\s'’$€£¥\xa0"  # noqa: RUF001
 _PAST_TWELVE = r"(1[3-9]|2\d|3[01])"
 DAY_FIRST = rf"^\s*{_PAST_TWELVE}[-/.]\d\d?[-/.]\d\d"
 MONTH_FIRST = rf"^\s*\d\d?[-/.]{_PAST_TWELVE}[-/.]\d\d"
-_DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)\b(.*)")
+DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)\b(.*)")
 _ZONE_HOURS = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 _ZONE_HOURS |= {"BST": 1, "CET": 1, "CEST": 2, "HKT": 8, "SGT": 8, "JST": 9}
 _ZONE_NAMES = {"ET": "America/New_York", "CT": "America/Chicago", "PT": "America/Los_Angeles"}
@@ -88,14 +88,19 @@ def from_stamps(stamps: Sequence[Stamp | None]) -> Times:
     )
 
 
-def stamp(cell: str, order: Callable[[], DateOrder | None]) -> Stamp:
-    """A date or a stamp. `order` is asked only about a date such as 01/02/2024."""
+def stamp(cell: str, order: Callable[[], DateOrder | None], usual: DateOrder | None) -> Stamp:
+    """A date or a stamp. `order`, and failing that `usual`, settles a date such as 01/02/2024."""
     if re.fullmatch(r"\d+([.,]\d+)?([eE]\+?\d+)?", cell):
         moment = _from_number(float(cell.replace(",", ".")))
     else:
-        if match := _DAY_AND_MONTH.fullmatch(cell):
-            first, _, second, year, time = match.groups()
-            if (known := order()) is None and int(first) != int(second):
+        if match := DAY_AND_MONTH.fullmatch(cell):
+            first, mark, second, year, time = match.groups()
+            known = order() or (
+                usual if mark != "." else None
+            )  # points show that it was saved again elsewhere
+            if known is None and max(int(first), int(second)) > 12:
+                known = "dmy" if int(first) > 12 else "mdy"
+            if known is None and int(first) != int(second):
                 raise AmbiguousError("may have its day or its month first. Set date_order to dmy or mdy.")
             day, month = (first, second) if known == "dmy" else (second, first)
             century = "" if len(year) == 4 else "19" if int(year) >= 69 else "20"

@@ -22,7 +22,9 @@ WIDEST_SPREAD = 0.5
 """The most that a spread may be, in vol, as a share of the vol."""
 SPIKE = 0.1
 """How far, as a share, a vol must stand from both its neighbours' to take the blame for an arbitrage."""
-PREMIUM_STEPS, PREMIUM_PASSES, PREMIUM_TOLERANCE = 128, 30, 1e-4
+LEAST_EXCESS = 0.3
+"""An American quote must pass its exercise value by this share of its time value, or it says little of the vol."""
+PREMIUM_STEPS, PREMIUM_PASSES, PREMIUM_TOLERANCE = 96, 30, 1e-4
 
 
 class Drop(IntEnum):
@@ -39,9 +41,10 @@ class Drop(IntEnum):
     no_forward = 8
     arbitrage = 9
     in_the_money = 10
-    wide_spread = 11
-    wing = 12
-    near_expiry = 13
+    exercised = 11
+    wide_spread = 12
+    wing = 13
+    near_expiry = 14
 
 
 class Cleaned(NamedTuple):
@@ -124,6 +127,7 @@ class _Smile(NamedTuple):
     total_vol: Floats
     time_value: Floats
     half_spread: Floats
+    exercised: Flags
     shift: Floats
 
     @classmethod
@@ -142,11 +146,14 @@ class _Smile(NamedTuple):
         if "forward" in snapshots.sheet.columns:  # a row quoted against a forward of its own keeps its vol
             own = np.where(quotes.forward[rows] > 0, quotes.forward[rows], forward)
             time_value = time_values(log_moneyness, total_vols(np.log(strike / own), time_value_on(own)))
-        total_vol = total_vols(log_moneyness, time_value)
         smile = cls(
-            of, is_call, log_moneyness, total_vol, time_value.copy(), (quotes.ask[rows] - mid) / unit, unit
-        )
-        _remove_premiums(smile, carry, strike, unit, np.flatnonzero(forwards.american[snapshots.owner[of]]))
+            of, is_call, log_moneyness, total_vols(log_moneyness, time_value), time_value.copy(),
+            (quotes.ask[rows] - mid) / unit, np.zeros(len(rows), bool), unit,
+        )  # fmt: skip
+        if len(american := np.flatnonzero(forwards.american[snapshots.owner][of])):
+            _remove_premiums(smile, carry, strike, unit, american)
+            excess = mid - np.where(is_call, 1, -1) * (carry.spot[of] - strike)
+            smile.exercised[american] |= (excess < LEAST_EXCESS * smile.time_value * unit)[american]
         return smile._replace(shift=(smile.time_value - quoted) * unit)
 
 
@@ -154,22 +161,24 @@ def _remove_premiums(smile: _Smile, carry: Carry, strike: Floats, unit: Floats, 
     """Iterate to the vol at which the European price and the premium add up to the quote, in place."""
     quoted = smile.time_value.copy()
     for _ in range(PREMIUM_PASSES):
-        if not len(rows):
-            return
         vol = smile.total_vol[rows]
         premium = exercise_premiums(
             carry, smile.of[rows], strike[rows], smile.is_call[rows], vol, PREMIUM_STEPS
         )
         smile.time_value[rows] = quoted[rows] - premium / unit[rows]
         smile.total_vol[rows] = total_vols(smile.log_moneyness[rows], smile.time_value[rows])
+        smile.exercised[rows] = (premium > 0) & (smile.time_value[rows] <= 0)
         rows = rows[np.abs(smile.total_vol[rows] - vol) > PREMIUM_TOLERANCE * vol]
-    smile.total_vol[rows] = math.nan  # all but exercised, so the price says nothing of the vol
+        if not len(rows):
+            return
+    smile.exercised[rows] = True
 
 
 def _judge(smile: _Smile, snapshots: Snapshots) -> NDArray[np.uint8]:
     settings, tau, owner = snapshots.sheet.settings, snapshots.tau, snapshots.owner
     vol, distance = smile.total_vol, np.abs(smile.log_moneyness)
     drop = np.zeros(len(vol), np.uint8)
+    _mark(drop, smile.exercised, Drop.exercised)
     _mark(drop, ~(vol > 0), Drop.arbitrage)
     vega = np.exp(-0.5 * (0.5 * vol - smile.log_moneyness / vol) ** 2) / math.sqrt(2 * math.pi)
     _mark(drop, 2 * smile.half_spread > WIDEST_SPREAD * vol * vega, Drop.wide_spread)

@@ -1,6 +1,7 @@
 """A table of option quotes with its layout: its columns by the part that they play."""
 
 import math
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -66,23 +67,16 @@ class Sheet:
         return self.table.text(self.columns[role]) if role in self.columns else Text([""], self.zeros)
 
     def times(self, role: Role) -> tuple[Times, NDArray[np.int32]]:
-        return self.table.distinct_times(self.columns[role], self.settings.date_order, self._usual_order)
+        return self.table.distinct_times(self.columns[role], self.settings.date_order, self.layout.date_order)
 
     def constant_time(self, text: str, setting: str) -> tuple[Times, NDArray[np.int32]]:
-        usual = None if getattr(self.settings, setting) else self._usual_order
+        usual = None if getattr(self.settings, setting) else self.layout.date_order
         try:
-            return cells.from_stamps(
-                [cells.stamp(text, lambda: self.settings.date_order or usual)]
-            ), self.zeros
+            return cells.from_stamps([cells.stamp(text, lambda: self.settings.date_order, usual)]), self.zeros
         except (ValueError, OverflowError):
             raise InputError(
                 f"{self.source}: {text!r} is not plainly a date. Set {setting}, such as '2025-10-06 15:45'."
             ) from None
-
-    @property
-    def _usual_order(self) -> cells.DateOrder | None:
-        """A file with another delimiter was saved again, perhaps with its dates turned round."""
-        return self.layout.date_order if self.table.delimiter == "," or self.settings.layout else None
 
     @cached_property
     def contracts(self) -> tuple[list[Contract], NDArray[np.int32]]:
@@ -124,7 +118,12 @@ def read_sheet(source: Any, settings: ReadSettings) -> Sheet:
         )
     if not len(table):
         raise InputError(f"{table.source} has a header and no quotes.")
-    return Sheet(table, layout, _untangled(columns, table), settings)
+    sheet = Sheet(table, layout, _untangled(columns, table), settings)
+    if layout.contract_form and not any(
+        re.search(layout.contract_form, code, re.I) for code in sheet.text("contract").values
+    ):
+        return read_sheet(source, settings.model_copy(update={"layout": Layout()}))
+    return sheet
 
 
 def _untangled(columns: Columns, table: Table) -> Columns:

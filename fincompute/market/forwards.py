@@ -15,11 +15,13 @@ from fincompute.market.quotes import Flags, Floats
 from fincompute.market.sessions import YEAR
 from fincompute.market.snapshots import Snapshots, starts_of, typical
 
-EUROPEAN_PASSES, AMERICAN_PASSES = 5, 8
-PARITY_STEPS = 64
+EUROPEAN_PASSES, AMERICAN_PASSES = 4, 6
+PARITY_STEPS, SLOPE_STEPS = 64, 16
 AMERICAN_PAIRS = 16
 """American parity needs lattices, so it takes this many strikes an expiry, within a deviation of the money."""
-RATE_BUMP, FORWARD_BUMP = 2e-3, 1e-3
+RATE_BUMP, FORWARD_BUMP = 5e-3, 2e-3
+LEAST_SLOPE = 0.2
+"""A pair with one option all but exercised hardly moves with the forward, and must not be divided by that."""
 NEAR_TAU = 15 / 365
 """A forward this near gives a spot that is in step with the quotes, as the file's own may not be."""
 
@@ -100,7 +102,7 @@ class Terms:
         else:
             growth = np.log(curve.forward / spot[owner]) / self.tau
         growth = np.where(self.snapshots.on_futures[owner], 0.0, growth)
-        return Carry(self.tau, curve.forward, curve.rate, growth, *self.dividends)
+        return Carry(self.tau, spot[owner], curve.forward, curve.rate, growth, *self.dividends)
 
 
 def find_forwards(snapshots: Snapshots, usable: Flags) -> Forwards:
@@ -216,22 +218,20 @@ class _AmericanGaps:
         outer = np.where(pairs.strike > curve.forward[pairs.of], *self.premiums)
         vol = _outer_vols(pairs, curve, tau, outer)
 
-        def premiums(moved: Curve) -> Floats:
-            carry = self.terms.carry(moved, spot)
-            sides = (np.full(len(vol), is_call) for is_call in (True, False))
-            return np.array(
-                [exercise_premiums(carry, pairs.of, pairs.strike, side, vol, PARITY_STEPS) for side in sides]
-            )
+        def premiums(moved: Curve, steps: int) -> Floats:
+            price = partial(exercise_premiums, self.terms.carry(moved, spot), pairs.of, pairs.strike)
+            return np.array([price(np.full(len(vol), is_call), vol, steps) for is_call in (True, False)])
 
-        self.premiums = premiums(curve)
-        net = np.subtract(*self.premiums)
-        by_rate = (np.subtract(*premiums(curve._replace(rate=curve.rate + RATE_BUMP))) - net) / RATE_BUMP
+        self.premiums = premiums(curve, PARITY_STEPS)
         bump = FORWARD_BUMP * curve.forward * np.sqrt(tau)
-        by_forward = (np.subtract(*premiums(curve._replace(forward=curve.forward + bump))) - net) / bump[
-            pairs.of
-        ]
-        plain = european_gaps(pairs, curve, tau)
-        return Gaps(plain.gap - net, np.fmax(plain.by_forward + by_forward, 0.2), plain.by_rate + by_rate)
+        moves = (curve, Curve(curve.forward + bump, curve.rate), Curve(curve.forward, curve.rate + RATE_BUMP))
+        net, at_forward, at_rate = (np.subtract(*premiums(moved, SLOPE_STEPS)) for moved in moves)
+        gap, by_forward, by_rate = european_gaps(pairs, curve, tau)
+        return Gaps(
+            gap - np.subtract(*self.premiums),
+            np.fmax(by_forward + (at_forward - net) / bump[pairs.of], LEAST_SLOPE),
+            by_rate + (at_rate - net) / RATE_BUMP,
+        )
 
 
 def _exercise_styles(solver: _Solver, european: Curve) -> tuple[Flags, list[tuple[Flags, str]]]:

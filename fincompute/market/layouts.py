@@ -50,6 +50,8 @@ class Layout(BaseModel):
     name: str = "declared"
     signature: tuple[str, ...] = ()
     """Columns by which a file of this layout is known."""
+    contract_form: Pattern = ""
+    """What its contract codes must match, if the signature alone is not enough."""
     columns: dict[Role, str | tuple[str, ...]] = {}
     """Each role's column, or several to try. `Bid.1` is the second `Bid`. Other roles keep their usual names."""
     strike_unit: Positive = 1.0

@@ -106,9 +106,9 @@ def _lines(bounds: Integers, x: Floats, y: Floats, sharpness: Floats) -> Floats:
         middle = _median(scratch[:count])
         for pair in range(count):
             scratch[pair] = abs(y[first + pair] - middle) * sharpness[first + pair]
-        # In spreads. The floor keeps a few pairs that happen to agree from looking exact.
-        scale = max(1.48 * _median(scratch[:count]), 0.5 / count)
-        total = sum_x = sum_y = sum_xx = sum_xy = 0.0
+        least = 0.5 / count  # in spreads; a few pairs that happen to agree must not look exact
+        scale = max(1.48 * _median(scratch[:count]), least)
+        total = sum_x = sum_y = sum_xx = sum_xy = sum_yy = 0.0
         for pair in range(first, first + count):
             rise = y[pair] - middle
             weight = (sharpness[pair] * max(1 - (rise * sharpness[pair] / (OUTLIER * scale)) ** 2, 0.0)) ** 2
@@ -117,10 +117,13 @@ def _lines(bounds: Integers, x: Floats, y: Floats, sharpness: Floats) -> Floats:
             sum_y += weight * rise
             sum_xx += weight * x[pair] * x[pair]
             sum_xy += weight * x[pair] * rise
+            sum_yy += weight * rise * rise
         lines[0, at], lines[1, at] = middle + sum_y / total, sum_x / total
         width = sum_xx - sum_x * sum_x / total
         if width > 1e-9 * sum_xx:
-            lines[2, at], lines[3, at] = (sum_xy - sum_x * sum_y / total) / width, scale * scale / width
+            slope = (sum_xy - sum_x * sum_y / total) / width
+            scatter = (sum_yy - sum_y * sum_y / total - slope * slope * width) / max(count - 2, 1)
+            lines[2, at], lines[3, at] = slope, max(scatter, least * least) / width
     return lines
 
 

@@ -119,7 +119,7 @@ class Table:
             return cells.from_clock(clock.dictionary.to_numpy(zero_copy_only=False)), clock.indices.to_numpy()
 
         def parse(cell: str) -> cells.Stamp:
-            return cells.stamp(cell, lambda: order or self._date_order or usual)
+            return cells.stamp(cell, lambda: order or self._date_order, usual)
 
         stamps, codes = self._parse(column, parse, "a date")
         return cells.from_stamps(stamps), codes
@@ -140,29 +140,33 @@ class Table:
                     raise InputError(f"{where}: {cell[:40]!r} {fault}") from None
         return values, text.codes
 
-    def _cells_matching(self, pattern: str) -> int:
-        """How many distinct cells match, over every column of text."""
-        return sum(pc.sum(pc.match_substring_regex(cell, pattern)).as_py() or 0 for cell in self._distinct)
-
-    @cached_property
-    def _distinct(self) -> list[Any]:
-        return [pc.unique(array) for array in self.columns.values() if _is_text(array)]
+    @property
+    def _texts(self) -> list[Any]:
+        return [array for array in self.columns.values() if _is_text(array)]
 
     @cached_property
     def _decimal_mark(self) -> str | None:
         """The mark that most numbers show. None if there are commas, and each could be either kind."""
-        texts = (array for array in self.columns.values() if _is_text(array))
-        if not any(b"," in (array.buffers()[2] or pa.py_buffer(b"")).to_pybytes() for array in texts):
+        if not any(b"," in (array.buffers()[2] or pa.py_buffer(b"")).to_pybytes() for array in self._texts):
             return "."
-        commas, points = (self._cells_matching(cells.shows_decimal_mark(mark)) for mark in ",.")
-        if commas or points:
-            return "," if commas > points else "."
-        return None
+        commas, points = _count_matches(self._texts, *map(cells.shows_decimal_mark, ",."))
+        return None if not commas and not points else "," if commas > points else "."
 
     @cached_property
     def _date_order(self) -> DateOrder | None:
-        days, months = (self._cells_matching(pattern) for pattern in (cells.DAY_FIRST, cells.MONTH_FIRST))
+        dated = [
+            array
+            for array in self._texts
+            if cells.DAY_AND_MONTH.search(str(array.drop_null()[:9].to_pylist()))
+        ]
+        days, months = _count_matches(dated, cells.DAY_FIRST, cells.MONTH_FIRST)
         return None if days == months else "dmy" if days > months else "mdy"
+
+
+def _count_matches(arrays: list[Any], *patterns: str) -> list[int]:
+    """How many distinct cells match each pattern."""
+    distinct = pa.chunked_array([pc.unique(array).cast(pa.string()) for array in arrays], pa.string())
+    return [pc.sum(pc.match_substring_regex(distinct, pattern)).as_py() or 0 for pattern in patterns]
 
 
 def read_table(source: Any, choose: Chooser | None = None, *, strict: bool = True) -> Table:

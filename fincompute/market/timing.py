@@ -1,6 +1,5 @@
 """When each row was quoted, and when its option expires."""
 
-from datetime import datetime
 from typing import NamedTuple
 
 import dateutil.parser
@@ -94,28 +93,40 @@ def _zone_of_stamps(times: Times, sheet: Sheet) -> str:
 
 
 def _quote_times(sheet: Sheet) -> tuple[Times, NDArray[np.int32]]:
-    given = sheet.settings.quote_time
-    if given is not None and (of_day := _time_of_day(given)) is None:
-        if "time" in sheet.columns and len(np.unique(days_of(sheet.times("time")[0]))) > 1:
-            raise InputError(f"{sheet.source} holds several days, so quote_time can be only a time of day.")
-        return sheet.constant_time(given, "quote_time")
+    if (given := sheet.settings.quote_time) is not None:
+        return _given_times(given, sheet)
     times, codes = _stated_times(sheet)
-    if given is not None:
-        return _on_days(days_of(times), np.where(times.has_time, -1, of_day or 0), times), codes
     if "time_of_day" in sheet.columns and not times.has_time.any():
         text = sheet.table.text(sheet.columns["time_of_day"])
         seconds = np.array([_time_of_day(cell) or -1 for cell in text.values])
         if (seconds >= 0).any():
             pairs, codes = np.unique(codes.astype(np.int64) * len(seconds) + text.codes, return_inverse=True)
-            times = times.take(pairs // len(seconds))
-            return _on_days(days_of(times), seconds[pairs % len(seconds)], times), codes.astype(np.int32)
+            return _on_days(times.take(pairs // len(seconds)), seconds[pairs % len(seconds)]), codes.astype(
+                np.int32
+            )
     return times, codes
 
 
-def _on_days(days: Integers, seconds: Integers, times: Times) -> Times:
+def _given_times(given: str, sheet: Sheet) -> tuple[Times, NDArray[np.int32]]:
+    """The setting in place of the file's stamps, provided that it merges no two snapshots."""
+    if (seconds := _time_of_day(given)) is None:
+        times, codes = sheet.constant_time(given, "quote_time")
+    else:
+        dates, codes = _stated_times(sheet)
+        times = _on_days(cells.from_clock(dates.clock), np.full(len(dates.clock), seconds))
+    if "time" in sheet.columns and not sheet.layout.sweeps:
+        stated = sheet.times("time")[0].clock
+        if len(np.unique(stated[~np.isnat(stated)])) > len(np.unique(times.clock)):
+            raise InputError(
+                f"{sheet.source} has several stamps, which quote_time would merge. Leave it unset."
+            )
+    return times, codes
+
+
+def _on_days(times: Times, seconds: Integers) -> Times:
     """`times`, with a time of day wherever `seconds` is not negative."""
     timed = (seconds >= 0) & ~np.isnat(times.clock)
-    clock = np.where(timed, (days * DAY + seconds).view("datetime64[s]"), times.clock)
+    clock = np.where(timed, (days_of(times) * DAY + seconds).view("datetime64[s]"), times.clock)
     return Times(clock, times.offset, times.has_time | timed)
 
 
@@ -124,7 +135,7 @@ def _time_of_day(text: str) -> int | None:
     if ":" not in text[:3]:
         return None
     try:
-        return seconds_of(dateutil.parser.parse(text, datetime(2000, 1, 1), ignoretz=True).time())
+        return seconds_of(dateutil.parser.parse(text, ignoretz=True).time())
     except (ValueError, OverflowError):
         return None
 
