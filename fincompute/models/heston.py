@@ -4,10 +4,25 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from fincompute.device.complex_maths import TINY, cexpm1, csqrt, divide, log1p_ratio, times_i
-from fincompute.device.jit import Array, formula
+from fincompute.device.jit import Array, formula, routine
 from fincompute.device.maths import atan2, log1p
-from fincompute.models.model import POSITIVE, Model, Transform, parameter
+from fincompute.device.precision import Real, approximation, log
+from fincompute.device.team import lanes
+from fincompute.errors import InputError
+from fincompute.models.model import (
+    DIFFUSION,
+    LOG_RETURN,
+    POSITIVE,
+    VARIANCE,
+    Key,
+    Model,
+    PathStep,
+    Transform,
+    parameter,
+)
 
 
 class Variance(NamedTuple):
@@ -49,6 +64,73 @@ def has_moment(p: float, tau: float, variance: Variance) -> bool:
     return pull <= d or tau * d < log1p(2.0 * d / (pull - d))
 
 
+class Step(NamedTuple):
+    """Given v, the next variance has the mean `decay v + refill` and the variance `spread_v v + spread`."""
+
+    decay: Real
+    refill: Real
+    spread_v: Real
+    spread: Real
+    leverage: Real
+    """Andersen's A: how x moves with the next variance."""
+    weight: Real
+    """The integral of the variance is `weight (v + next v) + rest`."""
+    rest: Real
+    independence: Real
+    """1 - rho^2."""
+
+
+@formula
+def read_step(step: Array) -> Step:
+    return Step(step[0], step[1], step[2], step[3], step[4], step[5], step[6], step[7])
+
+
+LOWEST_EXPONENTIAL = -0.85  # below it, the exponential branch always gives a variance of 0
+as_exponential = approximation(
+    lambda z: -math.log(math.erfc(z / math.sqrt(2)) / 2), LOWEST_EXPONENTIAL, 6.8, 16
+)
+
+
+@formula
+def quadratic_exponential(v: Real, z: Real, step: Step) -> tuple[Real, Real, Real]:
+    """Andersen's (2008) step with martingale correction, arranged so that nothing cancels as sigma vanishes.
+
+    It gives the next variance, and the mean and variance of the move in x given that.
+    """
+    real, A = type(v), step.leverage
+    zero, half, one, two = real(0), real(0.5), real(1), real(2)
+    m = step.decay * v + step.refill
+    s2 = step.spread_v * v + step.spread
+    quadratic = s2 <= real(1.5) * m * m
+
+    # The next variance is (sqrt(q) + sqrt(a) z)^2, or else 0 or, with some chance, an exponential.
+    q = math.sqrt(max(m * m - half * s2, zero))
+    ratio = (half * s2 if quadratic else s2) / ((m + q if quadratic else m) + real(1e-30))
+    a, scale = ratio, half * (ratio + m)
+    chance = m / scale
+    room = one / (one - A * (two * a if quadratic else scale))
+    log_moment = log(room if quadratic else one + A * m * room)
+    if quadratic:
+        surprise = a * (z * z - one) + two * math.sqrt(q * a) * z
+        correction = A * a * (two * A * q * room - one) + half * log_moment
+    else:
+        surprise = scale * max(as_exponential(max(z, real(LOWEST_EXPONENTIAL))) + log(chance), zero) - m
+        correction = log_moment - A * m
+    next_v = max(m + surprise, zero)
+    variance = step.independence * step.weight * (v + next_v) + step.rest
+    return next_v, A * surprise - correction - half * variance, variance
+
+
+@routine
+def advance(_key: Key, constants: Array, normals: Array, state: Array) -> None:
+    step, x, v, diffusion = read_step(constants), state[LOG_RETURN], state[VARIANCE], state[DIFFUSION]
+    z_v, z_x = normals[0], normals[1]
+    for i in lanes(len(x)):
+        next_v, mean, variance = quadratic_exponential(v[i], z_v[i], step)
+        x[i] += mean + math.sqrt(variance) * z_x[i]
+        v[i], diffusion[i] = next_v, step.weight * (v[i] + next_v) + step.rest
+
+
 @dataclass(frozen=True)
 class Heston(Model, name="heston"):
     """dS/S = (r - q) dt + sqrt(v) dW, dv = kappa (theta - v) dt + sigma sqrt(v) dZ, dW dZ = rho dt."""
@@ -60,3 +142,30 @@ class Heston(Model, name="heston"):
     rho: float = parameter("correlation of price and variance", (-1, 1), bounds=(-0.999, 0.999), typical=-0.5)
 
     transform = Transform(constants, log_cf, has_moment)
+    path_step = PathStep(advance, normals=2, vol_powers={"v0": 2, "theta": 2})
+
+    def step_constants(self, dt: Array) -> list[Array]:
+        kappa, theta, sigma = max(self.kappa, 1e-30), self.theta, self.sigma
+        rho = self.rho if sigma > 1e-9 else 0.0  # a variance that hardly moves cannot carry the price's noise
+        decay, horizon = np.exp(-kappa * dt), -np.expm1(-kappa * dt) / kappa
+        weight = horizon / (1 + decay)  # where Andersen has dt / 2, this gives the integral its exact mean
+        leverage = rho / max(sigma, 1e-9) * (1 + kappa * weight) - 0.5 * rho**2 * weight
+        if (leverage * sigma**2 * horizon >= 1).any():
+            raise InputError(f"steps of {dt.max():g} years are too long for {self}. Use more steps.")
+        refill, spread = theta * kappa * horizon, sigma**2 * horizon
+        rest = theta * np.maximum(dt - 2 * weight, 0.0)
+        independence = np.full_like(dt, 1 - rho**2)
+        return list(
+            Step(decay, refill, spread * decay, spread * refill / 2, leverage, weight, rest, independence)
+        )
+
+    def longest_step(self, tau: float) -> float:
+        """The bias grows with mean reversion, and with how far the variance strays for its size."""
+        reversion = self.kappa * tau
+        mean_variance = self.theta + (self.v0 - self.theta) / (1 + reversion / 2)
+        if tau * mean_variance == 0:
+            return math.inf
+        return tau / (16 + math.hypot(13 * self.sigma * math.sqrt(tau / mean_variance), 9 * reversion))
+
+    def start_variance(self) -> float:
+        return self.v0

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from numbers import Real
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fincompute.device.jit import formula
+from fincompute.device.jit import Array, formula
 from fincompute.errors import InputError
 
 MODELS: dict[str, type["Model"]] = {}
@@ -57,12 +57,39 @@ class Transform(NamedTuple):
     """`(u, tau, constants)`: what to add to Re `log_cf` for a bound that falls steadily with real u."""
 
 
+class Key(NamedTuple):
+    """Where a tile of paths finds its random numbers; see `device.philox`."""
+
+    seed: int
+    first_path: int
+    draw: int
+    stream: int
+
+
+LOG_RETURN, VARIANCE, DIFFUSION = range(3)
+"""The rows of a tile's state: x, the variance now, and that of x's Brownian part over the last step."""
+
+
+class PathStep(NamedTuple):
+    """How Monte Carlo moves a tile of paths through one step. exp(x) must be a martingale."""
+
+    advance: Callable[[Key, Array, Array, Array], None]
+    """`(key, constants, normals, state)`: a routine for either precision; arrays have a column a path."""
+    normals: int
+    """The rows of normals that it takes. It draws anything else with its key."""
+    vol_powers: dict[str, int]
+    """The parameters that a vega moves, with the power of a vol that each one is."""
+
+
 @dataclass(frozen=True)
 class Model:
     """An immutable set of parameters. Rates, variances and intensities are yearly."""
 
     name: ClassVar[str]
     transform: ClassVar[Transform]
+    path_step: ClassVar[PathStep]
+    """Absent from a model that cannot be simulated."""
+    lognormal: ClassVar[bool] = False
 
     def __init_subclass__(cls, name: str) -> None:
         cls.name = name
@@ -92,6 +119,24 @@ class Model:
     def values(self) -> NDArray[np.float64]:
         """The parameters, in the model's order."""
         return np.array([getattr(self, name) for name in self.parameter_names()])
+
+    def step_constants(self, dt: Array) -> list[Array]:
+        """What `path_step` needs for steps of these lengths."""
+        raise NotImplementedError
+
+    def longest_step(self, tau: float) -> float:
+        """The step whose bias, by time tau, is below the standard error of a million paths."""
+        return math.inf
+
+    def start_variance(self) -> float:
+        return 0.0
+
+    def vols(self) -> dict[str, float]:
+        return {name: getattr(self, name) ** (1 / power) for name, power in self.path_step.vol_powers.items()}
+
+    def with_vol_shift(self, shift: float) -> Self:
+        powers = self.path_step.vol_powers
+        return replace(self, **{name: (vol + shift) ** powers[name] for name, vol in self.vols().items()})
 
 
 def model_class(model: str | type[Model]) -> type[Model]:

@@ -1,0 +1,62 @@
+"""Forwards and discount factors at any time."""
+
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fincompute.device.jit import Array
+from fincompute.errors import InputError
+from fincompute.models import Model
+from fincompute.montecarlo.checks import number
+
+
+class Calibrated(Protocol):
+    """A model with its market, as `fitted_model` gives. The arrays have one entry an expiry."""
+
+    @property
+    def model(self) -> Model: ...
+    @property
+    def spot(self) -> float: ...
+    @property
+    def tau(self) -> Array: ...
+    @property
+    def forward(self) -> Array: ...
+    @property
+    def discount(self) -> Array: ...
+
+
+class Curve(NamedTuple):
+    """Logs of forward / spot and of the discount factor: linear between nodes, at flat zero rates beyond."""
+
+    spot: float
+    nodes: Array
+    growths: Array
+    log_discounts: Array
+
+    @classmethod
+    def flat(cls, spot: float, rate: float, dividend: float) -> Self:
+        rate, dividend = number("rate", rate), number("dividend", dividend)
+        spot = number("spot", spot, 0, strictly=True)
+        return cls(spot, np.array([0.0, 1.0]), np.array([0.0, rate - dividend]), np.array([0.0, -rate]))
+
+    @classmethod
+    def of(cls, fit: Calibrated, spot: float | None) -> Self:
+        """A calibration's curve. With another spot, its forwards move in proportion."""
+        points = np.array([fit.tau, np.divide(fit.forward, fit.spot), fit.discount], dtype=float)
+        if not (points.size and np.isfinite(points).all() and (points > 0).all()):
+            raise InputError("the calibration's times, forwards and discount factors must all be above 0")
+        tau, ratio, discount = np.insert(points[:, np.argsort(points[0])], 0, [0, 1, 1], axis=1)
+        spot = number("spot", fit.spot if spot is None else spot, 0, strictly=True)
+        return cls(spot, tau, np.log(ratio), np.log(discount))
+
+    def growth(self, times: ArrayLike) -> Array:
+        """ln(forward / spot)."""
+        return self._at(times, self.growths)
+
+    def discount(self, times: ArrayLike) -> Array:
+        return np.exp(self._at(times, self.log_discounts))  # type: ignore[no-any-return]
+
+    def _at(self, times: ArrayLike, logs: Array) -> Array:
+        beyond = np.maximum(np.divide(times, self.nodes[-1]), 1.0)
+        return np.interp(times, self.nodes, logs) * beyond  # type: ignore[arg-type, no-any-return]

@@ -1,0 +1,64 @@
+"""The time steps of a simulation."""
+
+import math
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from fincompute.device.jit import Array
+from fincompute.errors import InputError
+from fincompute.models import Model
+from fincompute.montecarlo.contracts import MOST_STEPS, Watch
+from fincompute.montecarlo.curve import Curve
+
+DECIMALS = 12  # dates that differ only by rounding are one date
+FEWEST_BRIDGES, BRIDGES_A_YEAR = 256, 256
+
+
+class Grid(NamedTuple):
+    times: Array
+    """0, and the end of each step."""
+    kept: Array
+    """The times at which a contract looks at the price: 0, then the rest of a tile's rows."""
+    continuous: bool
+
+    def rows(self, times: Array | float) -> Array:
+        return np.searchsorted(self.kept, np.round(times, DECIMALS))
+
+    def watched_rows(self, watch: Watch) -> Array:
+        return np.arange(1, self.rows(watch.tau) + 1) if watch.dates is None else self.rows(watch.times())
+
+
+def build_grid(
+    model: Model, watches: Collection[Watch], curve: Curve, steps: int | None, refinement: float
+) -> Grid:
+    """Every date of every contract, and enough steps between for the model, or for `steps` in all."""
+    expiries = np.array([watch.tau for watch in watches])
+    continuous = any(watch.dates is None for watch in watches)
+    dates = [[0.0], expiries, *(watch.times() for watch in watches)]
+    if continuous and len(curve.nodes) > 2:  # a bridge is exact only while the drift is constant
+        dates.append(curve.nodes[curve.nodes < expiries.max()])
+    kept = np.unique(np.round(np.concatenate(dates), DECIMALS))
+
+    gaps = np.diff(kept)
+    longest = np.full(len(gaps), math.inf)
+    for watch in watches:
+        step = expiries.max() / steps if steps else _longest_step(model, watch) / refinement
+        alive = longest[: np.searchsorted(kept, np.round(watch.tau, DECIMALS))]
+        np.minimum(alive, step, out=alive)
+    parts = np.maximum(np.ceil(gaps / longest - 1e-6), 1)
+    if parts.sum() > MOST_STEPS:
+        raise InputError(
+            f"these contracts take {parts.sum():,.0f} time steps under {model}, and the most is "
+            f"{MOST_STEPS:,}. Use fewer dates, or set steps."
+        )
+    times = np.interp(np.arange(parts.sum() + 1), np.append(0, np.cumsum(parts)), kept)
+    return Grid(times, times if continuous else kept, continuous)
+
+
+def _longest_step(model: Model, watch: Watch) -> float:
+    step = model.longest_step(watch.tau)
+    if watch.dates is None and not model.lognormal:
+        return min(step, watch.tau / FEWEST_BRIDGES, 1 / BRIDGES_A_YEAR)
+    return step

@@ -1,0 +1,93 @@
+"""Scrambled Sobol points, and the Brownian bridge that spends their best dimensions on a path's outline."""
+
+import math
+from functools import cache
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from fincompute.device.jit import Array, formula
+from fincompute.device.maths import log
+from fincompute.device.philox import WORD_MASK, Word, uniform64
+from fincompute.device.precision import approximation
+
+SEGMENTS = 32
+"""Sobol points fix each Brownian motion at this many times. Philox fills in any steps between."""
+
+
+class Bridge(NamedTuple):
+    """How Sobol normals become the normals of each step. Without Sobol points, its arrays have no rows."""
+
+    directions: Array
+    """The direction numbers of each dimension, with their bits reversed."""
+    weights: Array
+    """An orthogonal matrix, from Sobol normals to the standardised move over each segment."""
+    segments: Array
+    """Each step's segment."""
+    turns: Array
+    """Each step's cosine and sine: the roots of the shares of its segment's rest that it takes and leaves."""
+
+
+NO_BRIDGE = Bridge(np.empty((0, 32), np.uint64), np.empty((0, 0)), np.empty(0, np.int64), np.empty((0, 2)))
+
+
+def build_bridge(times: Array, factors: int) -> Bridge:
+    """The bridge over steps that end at `times[1:]`, for a model that takes `factors` normals a step."""
+    steps = len(times) - 1
+    if steps == 0:
+        return NO_BRIDGE
+    count = min(steps, SEGMENTS)
+    segments = np.arange(steps) * count // steps
+    ends = times[np.cumsum(np.bincount(segments))]
+    starts = np.append(0.0, ends[:-1])
+    # The bridge is the Cholesky factor of the covariance, in the order end, middle, quarters and so on.
+    from_end = np.arange(count)[::-1]
+    order = np.argsort(np.where(from_end == 0, -SEGMENTS, -(from_end & -from_end)), kind="stable")
+    positions = np.empty((count, count))
+    positions[order] = np.linalg.cholesky(np.minimum.outer(ends[order], ends[order]))
+    weights = np.diff(positions, axis=0, prepend=0.0) / np.sqrt(ends - starts)[:, None]
+    shares = np.diff(times) / (ends[segments] - times[:-1])
+    turns = np.sqrt(np.column_stack([shares, 1 - shares]))
+    return Bridge(_directions(count * factors), np.where(abs(weights) < 1e-9, 0.0, weights), segments, turns)
+
+
+@cache
+def _directions(dimensions: int) -> Array:
+    """Joe and Kuo's (2008), from SciPy."""
+    from scipy.stats import qmc
+
+    numbers = qmc.Sobol(dimensions, scramble=False, bits=32)._sv.tolist()
+    return np.array([[int(f"{number:032b}"[::-1], 2) for number in row] for row in numbers], np.uint64)
+
+
+@formula
+def _swap(word: Word, mask: int, width: int) -> Word:
+    return (word & np.uint64(mask)) << np.uint64(width) | (word >> np.uint64(width)) & np.uint64(mask)
+
+
+@formula
+def scramble(reversed_point: Word, offset: Word, factor: Word) -> Word:
+    """Owen's nested scrambling, by a hash in which a bit changes only those above it (Burley, 2020)."""
+    word = reversed_point ^ reversed_point * np.uint64(0x3D20ADEA)
+    word = ((word + offset) & WORD_MASK) * (factor | np.uint64(1)) & WORD_MASK
+    word = (word ^ word * np.uint64(0x05526C56)) & WORD_MASK
+    word = word ^ word * np.uint64(0x53A22864)
+    word = _swap(_swap(_swap(word, 0x55555555, 1), 0x33333333, 2), 0x0F0F0F0F, 4)
+    return _swap(_swap(word, 0x00FF00FF, 8), 0x0000FFFF, 16)
+
+
+def _quantile_ratio(root: float) -> float:
+    """The normal quantile of u over 2u - 1, as a smooth function of sqrt(4 - ln(4 u (1 - u)))."""
+    centred = math.sqrt(-math.expm1(4 - root * root))
+    return -NormalDist().inv_cdf(math.exp(4 - root * root) / (2 + 2 * centred)) / centred
+
+
+_ratio = approximation(_quantile_ratio, 2.0, 5.05, 24)
+
+
+@formula
+def normal_quantile(word: Word) -> float:
+    """Unlike the Box-Muller transform, it keeps the order of the points, and so their evenness."""
+    u = uniform64(word)
+    return (2.0 * u - 1.0) * _ratio(math.sqrt(4.0 - log(4.0 * u * (1.0 - u))))  # type: ignore[no-any-return]
