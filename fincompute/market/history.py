@@ -1,0 +1,228 @@
+"""Daily price histories: a column a stock, a row a stock and day, or a folder with a file a stock."""
+
+import difflib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fincompute.errors import InputError
+from fincompute.market.cells import DateOrder
+from fincompute.market.tables import Table, column_key, read_table
+
+DATE = ("date", "dates", "datetime", "timestamp", "trade date", "price date", "day", "time", "as of")
+SYMBOL = ("symbol", "ticker", "stock", "asset", "instrument", "security", "tic", "code", "id", "name")
+PRICE = (
+    *("adj close", "adjusted close", "close adj", "adjusted", "adj price"),  # these include dividends
+    *("close", "close price", "closing price", "close last", "price", "px last", "last", "prc", "value"),
+)
+LONGEST_USUAL_STEP = np.timedelta64(4, "D")
+
+
+class PriceHistory(NamedTuple):
+    dates: NDArray[np.datetime64]
+    """Rising, with some price on each."""
+    symbols: list[str]
+    prices: NDArray[np.float64]
+    """A row a date and a column a symbol, with NaN where there is no price."""
+    source: str = "the price history"
+    repairs: tuple[str, ...] = ()
+
+    def select(self, symbols: Sequence[str]) -> "PriceHistory":
+        """These symbols alone, on the days when one of them has a price."""
+        prices = self.prices[:, match_symbols(symbols, self.symbols, self.source)]
+        missing = np.isnan(prices)
+        if empty := [symbol for symbol, none in zip(symbols, missing.all(axis=0), strict=True) if none]:
+            raise InputError(
+                f"{self.source} has no prices for {listing(empty)}. Add them, or drop the position."
+            )
+        kept = ~missing.all(axis=1)
+        return self._replace(dates=self.dates[kept], symbols=list(symbols), prices=prices[kept])
+
+
+def listing(names: Sequence[str]) -> str:
+    more = f" and {len(names) - 20} more" if len(names) > 20 else ""
+    return ", ".join(map(repr, names[:20])) + more
+
+
+def match_symbols(wanted: Sequence[str], known: Sequence[str], source: str) -> list[int]:
+    """Where each symbol is among the known ones. `brk-b` finds `BRK.B`, if nothing else is spelled so."""
+    places = _find_symbols(wanted, known)
+    if absent := [symbol for symbol, place in zip(wanted, places, strict=True) if place < 0]:
+        close = difflib.get_close_matches(absent[0].upper(), known, n=1)
+        hint = f" The nearest that it has is {close[0]!r}." if close else ""
+        raise InputError(f"{source} has nothing for {listing(absent)}. Add it, or drop the position.{hint}")
+    return places
+
+
+def _find_symbols(wanted: Sequence[str], known: Sequence[str]) -> list[int]:
+    exact = {symbol: place for place, symbol in enumerate(known)}
+    loose: dict[str, int] = {}
+    for symbol, place in exact.items():
+        key = _spelling(symbol)
+        loose[key] = -1 if key in loose else place
+    return [exact.get(symbol, loose.get(_spelling(symbol), -1)) for symbol in wanted]
+
+
+def _spelling(symbol: str) -> str:
+    return symbol.upper().replace("-", ".").replace("/", ".").replace(" ", ".")
+
+
+class _Series(NamedTuple):
+    symbol: str
+    times: NDArray[np.datetime64]
+    prices: NDArray[np.float64]
+
+
+def read_prices(
+    source: Any, symbols: Sequence[str] | None = None, *, date_order: DateOrder | None = None
+) -> PriceHistory:
+    """Read daily closing prices.
+
+    Parameters
+    ----------
+    source
+        A file, a folder of files, a DataFrame or a `PriceHistory`.
+    symbols
+        Read these alone, in this order. One that has no prices is an error.
+    date_order
+        `dmy` or `mdy`, if no date in the file shows which comes first.
+    """
+    if isinstance(source, PriceHistory):
+        return source.select(symbols or source.symbols)
+    if hasattr(source, "columns"):
+        name, sources = "the DataFrame of prices", [_one_header(source)]
+    elif isinstance(source, str | Path):
+        name, path = str(source), Path(source)
+        sources = sorted(path.glob("[!.]*.*")) if path.is_dir() else [path]
+    else:
+        raise InputError(f"prices must be a file, a folder or a DataFrame, not {type(source).__name__}")
+    tables = [_without_field_rows(read_table(each, _header)) for each in sources]
+    known = list(dict.fromkeys(symbol for table in tables for symbol in _symbols(table)))
+    places = sorted(set(match_symbols(symbols, known, name))) if symbols else range(len(known))
+    wanted = {known[place]: column for column, place in enumerate(places)}
+    series = [each for table in tables for each in _series(table, wanted, date_order)]
+    return _assemble(series, wanted, name).select(symbols or known)
+
+
+def _one_header(frame: Any) -> Any:
+    """The closing prices of a frame with a field and a symbol above each column, as yfinance makes."""
+    for level in range(frame.columns.nlevels if frame.columns.nlevels > 1 else 0):
+        fields = {column_key(name): name for name in frame.columns.get_level_values(level)}
+        if field := next((fields[key] for key in map(column_key, PRICE) if key in fields), None):
+            return frame.xs(field, axis=1, level=level)
+    return frame
+
+
+def _header(row: list[str]) -> range | None:
+    keys = [column_key(cell) for cell in row]
+    starts_two_rows = keys[:1] in (["price"], ["ticker"]) and {"close", "adjclose"} & set(keys)
+    names_date = set(keys) & set(map(column_key, DATE)) and not any(cell[:1].isdigit() for cell in row[:2])
+    return range(len(row)) if len(row) > 1 and (starts_two_rows or names_date) and any(keys[1:]) else None
+
+
+def _without_field_rows(table: Table) -> Table:
+    """A saved yfinance frame has a row of fields, a row of tickers and a row that names the dates."""
+    first = [column_key(cell) for cell in table.columns[0][:2].to_pylist()] if table.columns else []
+    if "date" not in first or first[0] not in ("ticker", "date"):
+        return table
+    fields, tickers = table.header, [str(column[0]) for column in table.columns.values()]
+    if first[0] == "date":  # the tickers came first, and were taken for a title
+        tickers = [cell.strip('" ') for cell in "".join(table.title[-1:]).split(",")]
+    if (closing := table.find(*PRICE[:6])) is None or len(tickers) != len(fields):
+        return table
+    kept = [0, *(place for place, field in enumerate(fields) if field == fields[closing])]
+    skipped = first.index("date") + 1
+    return replace(
+        table,
+        header=["date", *(tickers[place] for place in kept[1:])],
+        columns={new: table.columns[place][skipped:] for new, place in enumerate(kept)},
+        lines=table.lines[skipped:],
+    )
+
+
+def _price_columns(table: Table) -> dict[int, str]:
+    """The symbol of each column of prices, in a table that has no column of symbols."""
+    if table.find("close", "adj close", "close last") is not None:
+        return {table.find(*PRICE) or 0: Path(table.source).name.removesuffix(".gz").rpartition(".")[0]}
+    date = table.find(*DATE) or 0
+    return {place: name for place, name in enumerate(table.header) if name and place != date}
+
+
+def _long_columns(table: Table) -> tuple[int, int] | None:
+    symbol, price = table.find(*SYMBOL), table.find(*PRICE)
+    return None if symbol is None or price is None else (symbol, price)
+
+
+def _symbols(table: Table) -> list[str]:
+    long = _long_columns(table)
+    return [*filter(None, table.text(long[0]).values if long else _price_columns(table).values())]
+
+
+def _series(table: Table, wanted: dict[str, int], date_order: DateOrder | None) -> Iterator[_Series]:
+    date = table.find(*DATE) or 0
+    try:
+        times = table.times(date, date_order).clock
+    except InputError as error:
+        if table.find(*DATE) is None:
+            raise InputError(f"{error} If the dates are in another column, name it 'date'.") from None
+        raise
+    if np.isnat(times).any():
+        raise InputError(f"{table.where(int(np.isnat(times).argmax()), date)}: the row has no date. Add it.")
+    if long := _long_columns(table):
+        names, prices = table.text(long[0]), table.numbers(long[1])
+        order = np.argsort(names.codes, kind="stable")
+        groups = np.split(order, np.bincount(names.codes).cumsum())
+        for name, rows in zip(names.values, groups, strict=False):
+            if name in wanted:
+                yield _Series(name, times[rows], prices[rows])
+    else:
+        for place, name in _price_columns(table).items():
+            if name in wanted:
+                yield _Series(name, times, table.numbers(place))
+
+
+def _assemble(series: list[_Series], columns: dict[str, int], source: str) -> PriceHistory:
+    distinct = {id(each.times): each.times for each in series}  # a wide table's columns share theirs
+    if not any(map(len, distinct.values())):
+        raise InputError(f"{source} holds no prices. It needs a column of dates and a column a stock.")
+    times = np.unique(np.concatenate(list(distinct.values())))
+    rows_of = {key: np.searchsorted(times, each) for key, each in distinct.items()}
+    days, day_of = np.unique(times.astype("datetime64[D]"), return_inverse=True)
+    prices, repairs = np.full((len(columns), len(days)), np.nan), []
+    for symbol, stamps, given in series:
+        if (given < 0).sum() > 0.1 * len(given):
+            raise InputError(f"{source}: {symbol!r} is often negative, as returns are. Give prices instead.")
+        usable = (given > 0) & (given < np.inf)
+        if unusable := (~usable & ~np.isnan(given)).sum():
+            repairs.append(f"{symbol}: {unusable} prices that are not positive numbers were taken as missing")
+        rows, given = rows_of[id(stamps)][usable], given[usable]
+        order = np.argsort(rows, kind="stable")
+        rows, given = rows[order], given[order]
+        day, row = day_of[rows], prices[columns[symbol]]
+        last = np.diff(day, append=-1) != 0
+        clash = np.append((np.diff(rows) == 0) & (np.diff(given) != 0), False)[: len(rows)]
+        clash |= last & (np.abs(row[day] - given) > 0)
+        if clash.any():
+            raise InputError(f"{source}: {symbol!r} has two prices on {days[day[clash][0]]}. Keep one.")
+        if not last.all():
+            repairs.append(f"{symbol}: {(~last).sum()} extra prices were dropped, leaving each day's last")
+        row[day[last]] = given[last]
+    return _trading_days(PriceHistory(days, list(columns), prices.T, source, tuple(repairs)))
+
+
+def _trading_days(history: PriceHistory) -> PriceHistory:
+    dates, _, prices, source, repairs = history
+    if len(dates) > 2 and (step := np.median(np.diff(dates))) > LONGEST_USUAL_STEP:
+        raise InputError(f"{source} has a price every {step}. Value at risk needs daily prices.")
+    weekend = np.flatnonzero(~np.is_busday(dates[1:])) + 1
+    copies = weekend[((prices[weekend] == prices[weekend - 1]) | np.isnan(prices[weekend])).all(axis=1)]
+    if not len(copies):
+        return history
+    repairs += (f"{len(copies)} weekend days that bring no new price were dropped",)
+    return history._replace(
+        dates=np.delete(dates, copies), prices=np.delete(prices, copies, 0), repairs=repairs
+    )

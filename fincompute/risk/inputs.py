@@ -1,0 +1,122 @@
+"""From what a caller gives to a valued book and its market."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from fincompute.device.jit import Array
+from fincompute.errors import InputError
+from fincompute.market.history import PriceHistory, read_prices
+from fincompute.market.portfolio import Portfolio
+from fincompute.montecarlo.curve import Calibrated
+from fincompute.risk.book import CLOSE, Book, model_smile
+from fincompute.risk.diffusions import FactorModel
+from fincompute.risk.estimation import MODEL_NAMES, Estimator
+from fincompute.risk.historical import FilteredHistorical
+from fincompute.risk.plan import Estimated
+
+
+class Fit(Calibrated, Protocol):
+    """What `fitted_model` gives."""
+
+    @property
+    def symbol(self) -> str: ...
+    @property
+    def time(self) -> Any: ...
+
+
+class Market(NamedTuple):
+    """The portfolio, with names for any bare values, and all that is known of its stocks."""
+
+    portfolio: Portfolio
+    history: PriceHistory | None
+    model: FactorModel | Estimated
+
+
+def market_of(
+    portfolio: Portfolio, model: Any, prices: Any, settings: Mapping[str, Any], date: Any = None
+) -> Market:
+    """`settings` are an `Estimator`'s. With a date, later prices are ignored."""
+    if isinstance(model, FilteredHistorical):
+        prices = prices if model.prices is None else model.prices
+        model = replace(Estimator(**settings), model=model.name, window=model.window, decay=model.decay)
+    elif isinstance(model, str):
+        model = Estimator(model, **settings)
+    elif not isinstance(model, FactorModel):
+        raise InputError(
+            f"model must be a GBM, FactorModel, StudentT or FilteredHistorical, or one of {', '.join(MODEL_NAMES)}, "
+            f"not a {type(model).__name__}. A price history goes in `prices`."
+        )
+    history = None if prices is None else read_prices(prices, portfolio.symbols if portfolio.named else None)
+    if not portfolio.named and (symbols := history.symbols if history else getattr(model, "symbols", None)):
+        if len(symbols) != len(portfolio.symbol):
+            raise InputError(
+                f"There are {len(portfolio.symbol)} values for {len(symbols)} stocks. Name them."
+            )
+        portfolio = portfolio._replace(symbol=np.array(symbols, object), named=True)
+    if history and date is not None:
+        known = history.dates <= as_date(date)
+        source = f"{history.source} up to {as_date(date)}"
+        history = read_prices(
+            history._replace(dates=history.dates[known], prices=history.prices[known], source=source)
+        )
+    if isinstance(model, FactorModel):
+        return Market(portfolio, history, model.select(portfolio.symbols))
+    if history is None:
+        raise InputError("Give prices to estimate the model from, or a model with its vols and correlation.")
+    return Market(portfolio, history, Estimated(history, model))
+
+
+def as_date(date: Any) -> np.datetime64:
+    try:
+        return np.datetime64(str(date)[:10] if str(date)[4:5] == "-" else "no date", "D")
+    except ValueError:
+        raise InputError(f"date must be written like 2024-06-28, not {date!r:.60}") from None
+
+
+def book_of(market: Market, fits: Iterable[Fit], date: Any = None) -> tuple[Book, np.datetime64]:
+    """The book at the newest prices, and their date. A price in the portfolio itself comes first."""
+    portfolio, history, _ = market
+    rows = {symbol: row for row, symbol in enumerate(portfolio.symbols)}
+    spots, times = np.full(len(rows), np.nan), np.full(len(rows), np.datetime64(0, "s"))
+    if history:
+        last = len(history.dates) - 1 - np.isnan(history.prices[::-1]).argmin(axis=0)
+        spots, times = (
+            history.prices[last, np.arange(len(rows))],
+            history.dates[last] + CLOSE + np.timedelta64(0, "s"),
+        )
+    by_symbol = {fit.symbol.upper(): fit for fit in fits}
+    held = {symbol: by_symbol[symbol.upper()] for symbol in rows if symbol.upper() in by_symbol}
+    for symbol, fit in held.items():
+        if (time := np.datetime64(fit.time, "s")) >= times[rows[symbol]]:
+            spots[rows[symbol]], times[rows[symbol]] = fit.spot, time
+    _override(spots, portfolio, portfolio.spot)
+    moment = times.max() if history or held else np.datetime64("today") + CLOSE
+    if date is not None and moment.astype("datetime64[D]") != as_date(date):
+        moment = as_date(date) + CLOSE
+    return Book(portfolio, spots, moment, held), moment.astype("datetime64[D]")
+
+
+def _override(per_stock: Array, portfolio: Portfolio, per_position: Array) -> None:
+    """Put in each stock's entry the first number that one of its positions gives, a stock's before an option's."""
+    rows, given = portfolio.rows, np.flatnonzero(~np.isnan(per_position))
+    for place in given[np.argsort(portfolio.kind[given] != "stock", kind="stable")][::-1]:
+        per_stock[rows[place]] = per_position[place]
+
+
+def stated_vols(portfolio: Portfolio, fits: Iterable[Fit]) -> Array:
+    """Each stock's vol from the portfolio's own column, or else a fit's one-month vol at the money."""
+    by_symbol = {fit.symbol.upper(): fit for fit in fits}
+    vols = np.full(len(portfolio.symbols), np.nan)
+    _override(vols, portfolio, portfolio.vol)
+    for row, symbol in enumerate(portfolio.symbols):
+        if np.isnan(vols[row]):
+            if symbol.upper() not in by_symbol:
+                raise InputError(
+                    f"{symbol!r} has no vol. Give a price history, a column 'vol', or a calibration."
+                )
+            smile, _ = model_smile(by_symbol[symbol.upper()].model, 1 / 12)
+            vols[row] = smile[len(smile) // 2] * np.sqrt(12)
+    return vols
