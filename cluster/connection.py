@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -32,7 +31,8 @@ def security() -> Security:
         raise InputError(
             f"FINCOMPUTE_TLS_DIR is {folder}, which lacks the ca.pem or member.pem of certificates.sh."
         )
-    certificates = {f"tls_{role}_cert": str(member) for role in ("client", "scheduler", "worker")}
+    roles = ("client", "scheduler", "worker")
+    certificates = {f"tls_{role}_{part}": str(member) for role in roles for part in ("cert", "key")}
     return Security(tls_ca_file=str(authority), require_encryption=True, **certificates)
 
 
@@ -45,9 +45,6 @@ def connect(address: str) -> Client:
     credentials = security() if address.startswith("tls://") else None
     if credentials and not credentials.tls_ca_file:
         raise InputError(f"{address} needs credentials. Set FINCOMPUTE_TLS_DIR to their folder.")
-    warnings.filterwarnings(
-        "ignore", "Sending large graph"
-    )  # through the scheduler, it survives a lost worker
     try:
         return Client(address, security=credentials, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

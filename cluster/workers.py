@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any, Generic
 
 import cloudpickle
+import dask
 from distributed import Client, Future, KilledWorker
 
 from fincompute.cluster.batch import compute_batch
@@ -123,7 +124,11 @@ class _Dispatch(Generic[B, R]):
 
     def _submit(self, batch: _Batch[B], worker: Worker) -> None:
         def submit(*call: Any) -> Future[Any]:
-            future: Future[Any] = self._client.submit(*call, key=next(self._keys), workers=[worker.address])
+            # Dask advises scattering large input, but what is scattered is lost with its worker.
+            with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+                future: Future[Any] = self._client.submit(
+                    *call, key=next(self._keys), workers=[worker.address]
+                )
             return future
 
         if len(self._compute) > INLINE_BYTES and worker not in self._compute_on:

@@ -36,9 +36,7 @@ class Session:
     def __init__(self, cluster: str = "local", home: Path | None = None, port: int = 0) -> None:
         with ExitStack() as held:
             self._cluster = held.enter_context(start_cluster(cluster)) if cluster in EMBEDDED else cluster
-            from prefect.settings import get_current_settings
-
-            self._server = get_current_settings().api.url or held.enter_context(start_server(home, port))
+            self._server = users_server() or held.enter_context(start_server(home, port))
             self._held = held.pop_all()
 
     def __enter__(self) -> Self:
@@ -80,6 +78,13 @@ def run_flow(job: Job, cluster: str = "local", progress: Progress = no_progress)
     """Run one job as a flow, in a `Session` of its own."""
     with Session(cluster) as session:
         return session.run(job, progress)
+
+
+def users_server() -> str | None:
+    """The Prefect API that the user has set, in the environment or in a profile."""
+    from prefect.settings import get_current_settings
+
+    return get_current_settings().api.url
 
 
 def start_server(home: Path | None = None, port: int = 0) -> Service:

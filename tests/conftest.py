@@ -39,9 +39,19 @@ def flow_session():
 
 @pytest.fixture
 def cluster(flow_session, monkeypatch):
-    """The address for `--cluster`. A command, here or in a new process, also finds the shared Prefect server."""
+    """The address for `--cluster`. A command, in any process, also finds the shared Prefect server."""
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
     monkeypatch.setenv("PREFECT_API_URL", flow_session.api_url)
     with temporary_settings({PREFECT_API_URL: flow_session.api_url}):
         yield flow_session.scheduler_address
+
+
+@pytest.fixture
+def toy_kind(monkeypatch):
+    """Job files may say `kind = "toy"`."""
+    from fincompute.cli.run import SHOWN_BY
+    from fincompute.jobs.kinds import KINDS
+
+    monkeypatch.setitem(KINDS, "toy", "tests.toy_job:ToyJob")
+    monkeypatch.setitem(SHOWN_BY, "toy", ("output", "show_any"))

@@ -12,7 +12,7 @@ import xarray as xr
 
 from fincompute.device.threads import thread_count
 from fincompute.errors import InputError
-from fincompute.jobs import InputPath, Job, Round
+from fincompute.jobs import InputPath, Job, Round, StorePath
 
 
 class ToyJob(Job):
@@ -27,8 +27,10 @@ class ToyJob(Job):
     seed: int | None = 0
     fail_at: int | None = None
     die_at: int | None = None
+    stall_from: int | None = None
+    """From this batch on, none ends while `log` holds a file named `stall`."""
     source: InputPath | None = None
-    log: Path | None = None
+    log: StorePath | None = None
     """A folder in which each batch that starts leaves a file."""
 
     def plan(self):
@@ -36,11 +38,11 @@ class ToyJob(Job):
             if (result := store.result) is not None:
                 return result
             seed = store.remember("seed", uuid.uuid4().int % 2**32 if self.seed is None else self.seed)
-            sums = store.read("sums")["sum"].values.tolist() if store.size("batch", "sums") else []
+            sums = store.read("parts")["sum"].values.tolist() if store.size("batch", "parts") else []
 
             def combine(batch, part):
                 sums.append(part)
-                store.append("sums", xr.Dataset({"sum": ("batch", [part])}), along="batch")
+                store.append("parts", xr.Dataset({"sum": ("batch", [part])}), along="batch")
 
             for power in range(1, self.powers + 1):
                 missing = range(len(sums), power * self.batches)
@@ -52,10 +54,30 @@ class ToyJob(Job):
 
 def add(job, seed, power, batch):
     if job.log:
-        (job.log / f"{batch}-{os.getpid()}-{thread_count()}-{uuid.uuid4().hex}").touch()
+        Path(job.log, f"{batch}-{os.getpid()}-{thread_count()}-{uuid.uuid4().hex}").touch()
     if batch == job.fail_at:
         raise InputError(f"batch {batch} is bad")
     if batch == job.die_at:
         os.kill(os.getpid(), signal.SIGKILL)
+    while job.stall_from is not None and batch >= job.stall_from and Path(job.log, "stall").exists():
+        time.sleep(0.1)
     time.sleep(job.seconds)
     return job.scale * float((np.random.default_rng([seed, batch]).random(100) ** power).sum())
+
+
+def started(log):
+    """The batches that have started since the last call."""
+    marks = list(log.glob("[0-9]*-*"))
+    for mark in marks:
+        mark.unlink()
+    return sorted(int(mark.name.partition("-")[0]) for mark in marks)
+
+
+def interrupt_after(batches):
+    """A progress callback that presses Ctrl-C."""
+
+    def progress(_message, done, _total):
+        if done == batches:
+            raise KeyboardInterrupt
+
+    return progress

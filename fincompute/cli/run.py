@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from fincompute.cli.options import execute
 from fincompute.cli.output import show_any
-from fincompute.device.choice import DeviceName
+from fincompute.device.choice import DeviceName, has_gpu
 from fincompute.jobs import load_job
 from fincompute.jobs.settings import absolute_location
 
@@ -22,6 +22,7 @@ SHOWN_BY = {
     "var-backtest": ("var", "show_backtest"),
     "economy": ("economy", "show"),
     "estimation": ("economy", "show_estimation"),
+    "sweep": ("sweep", "show"),
 }
 
 
@@ -29,7 +30,7 @@ def run(
     job_file: Path,
     /,
     *,
-    cluster: str = "local",
+    cluster: str | None = None,
     store: str | None = None,
     device: DeviceName | None = None,
     json: Annotated[bool, Parameter(negative="")] = False,
@@ -42,6 +43,7 @@ def run(
         A TOML file with the job's kind and settings. Paths in it are relative to it.
     cluster
         local, cuda, or a scheduler's address; none runs it in this process, without Prefect or Dask.
+        By default it is cuda if the job can use a GPU here, and else local.
     store
         A store to use in place of the file's.
     device
@@ -51,6 +53,7 @@ def run(
     """
     given = {"store": absolute_location(store), "device": device}
     job = load_job(job_file, **{name: value for name, value in given.items() if value})
+    cluster = cluster or ("cuda" if job.device == "cuda" or (job.device == "auto" and has_gpu()) else "local")
     module, function = SHOWN_BY[job.kind]
     show = getattr(importlib.import_module(f"fincompute.cli.{module}"), function, show_any)
     show(execute(job, None if cluster == "none" else cluster), json)

@@ -7,10 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Final
 
 import numpy as np
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic_core import PydanticCustomError
+
+MISSING_PATH: Final = "missing_path"
 
 _folder: ContextVar[Path] = ContextVar("job_folder", default=Path())
 
@@ -33,7 +36,7 @@ def resolve(path: Path | str) -> Path:
 
 def _existing(path: Path) -> Path:
     if not (path := resolve(path)).exists():
-        raise ValueError(f"{path} does not exist")
+        raise PydanticCustomError(MISSING_PATH, "{path} does not exist", {"path": str(path)})
     return path
 
 
@@ -71,6 +74,7 @@ def explain(error: ValidationError) -> str:
         cause = {
             "extra_forbidden": "unknown setting",
             "missing": "this setting is required",
+            MISSING_PATH: finding["msg"],
             "value_error": finding["msg"].removeprefix("Value error, "),
         }.get(finding["type"], f"{finding['msg']}, not {finding['input']!r:.60}")
         findings.append(f"{setting}: {cause}" if setting else cause)

@@ -92,7 +92,7 @@ class Array:
         for kind, attributes in TIME_ATTRIBUTES.items():
             if attributes.items() <= self.metadata["attributes"].items():
                 return np.dtype(f"{kind}8[ns]")
-        return np.dtype(self.metadata["data_type"].replace("string", "O"))
+        return np.dtype(str(self.metadata["data_type"]).replace("string", "O"))
 
     @property
     def chunk_shape(self) -> tuple[int, ...]:

@@ -5,6 +5,7 @@ import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Protocol, TypeAlias
 
@@ -12,6 +13,8 @@ from fincompute.errors import InputError
 
 Location: TypeAlias = str | os.PathLike[str]
 ROOT = "zarr.json"
+LOCK = ".lock"
+PARTIAL = ".partial"  # one name, so that a crash leaves one stray file at most
 
 
 class Files(Protocol):
@@ -34,6 +37,12 @@ class Files(Protocol):
 
 
 def files_at(location: Location) -> Files:
+    if str(location).startswith("s3://"):
+        if not find_spec("botocore"):
+            raise InputError(f"{location}: a store on S3 takes fincompute's 's3' extra. Install it.")
+        from fincompute.store.bucket import Bucket
+
+        return Bucket(str(location))
     if "://" in str(location):
         raise InputError(f"{location}: a store is a folder, or an s3:// address.")
     return Folder(Path(location).expanduser())
@@ -47,7 +56,7 @@ class Folder:
         return ((self.path / name).read_bytes() for name in names)
 
     def put(self, files: Iterable[tuple[str, bytes]]) -> None:
-        partial = self.path / ".partial"  # one name, so that a crash leaves one stray file at most
+        partial = self.path / PARTIAL
         try:
             for name, contents in files:
                 partial.write_bytes(contents)
@@ -61,7 +70,7 @@ class Folder:
         self.put([(ROOT, root)])
 
     def create(self, root: bytes) -> None:
-        if self.path.is_dir() and all(entry.name in (".lock", ".partial") for entry in self.path.iterdir()):
+        if self.path.is_dir() and all(entry.name in (LOCK, PARTIAL) for entry in self.path.iterdir()):
             with self.lock(wait=10):
                 if not (self.path / ROOT).exists():
                     self.commit(root)
@@ -79,5 +88,5 @@ class Folder:
     def lock(self, wait: float) -> Iterator[None]:
         from filelock import FileLock  # slow to import, and readers do without it
 
-        with FileLock(self.path / ".lock", timeout=wait, thread_local=False):
+        with FileLock(self.path / LOCK, timeout=wait, thread_local=False):
             yield

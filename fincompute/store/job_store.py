@@ -53,8 +53,8 @@ class JobStore:
         """The JSON value that the job's first run gave under this name, such as a seed that it drew."""
         if self._writer is None:
             return value
-        if name not in (remembered := self.read("start").attrs):
-            self.commit({"start": Append(xr.Dataset(attrs={name: value}))})
+        if name not in (remembered := self.read("remembered").attrs):
+            self.commit({"remembered": Append(xr.Dataset(attrs={name: value}))})
         return cast(T, remembered.get(name, value))
 
     def size(self, dim: str, group: str) -> int:

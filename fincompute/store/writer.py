@@ -52,10 +52,10 @@ class Writer(Reader):
         self, location: Location, kind: str, attrs: Mapping[str, Any] | None = None, wait: float = 10
     ) -> None:
         self.location = location
-        self._held = ExitStack()
+        self._files = files_at(location)
         with self._explained():
-            files_at(location).create(_root({"": _group(provenance(kind) | dict(attrs or {}))}))
-        super().__init__(location)
+            self._files.create(_root({"": _group(provenance(kind) | dict(attrs or {}))}))
+        self._load()
         if self.kind != kind:
             raise InputError(
                 f"{location} holds {self.kind} results, not {kind}. Give this job another store."
@@ -73,6 +73,9 @@ class Writer(Reader):
 
     def commit(self, changes: Mapping[str, Append]) -> None:
         """Add to these groups (`""` is the root): to all of them or, after any failure, to none."""
+        names = {*map(str, changes[""].data.variables)} if "" in changes else set()
+        if clash := names.union(self._arrays("")).intersection([*self.groups, *changes]):
+            raise ValueError(f"A variable at the root and a group cannot both be named {clash.pop()!r}")
         changed: Nodes = {}
         with self._explained():
             for group, change in changes.items():

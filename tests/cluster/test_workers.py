@@ -1,0 +1,144 @@
+"""Rounds on a real Dask cluster of two single-threaded workers."""
+
+import os
+import signal
+import time
+from collections import Counter
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+import pytest
+import xarray as xr
+
+from fincompute.cluster.connection import connect
+from fincompute.cluster.embedded import start_cluster
+from fincompute.cluster.service import ClusterError
+from fincompute.cluster.workers import DaskWorkers
+from fincompute.device.choice import has_gpu
+from fincompute.errors import DeviceError, InputError
+from fincompute.jobs import Round, run_job, sweep_of
+from tests.toy_job import ToyJob, started
+
+
+@pytest.fixture
+def client(flow_session):
+    flow_session.workers.client.wait_for_workers(2, timeout=60)
+    return flow_session.workers.client
+
+
+@contextmanager
+def patched(client, workers, target, value):
+    """Within the block, a name has another value on these workers."""
+
+    def patch(dask_worker):
+        dask_worker.patch = pytest.MonkeyPatch()
+        dask_worker.patch.setattr(target, value, raising=False)
+
+    client.run(patch, workers=workers)
+    try:
+        yield
+    finally:
+        client.run(lambda dask_worker: dask_worker.patch.undo(), workers=workers)
+
+
+def paced(seconds, batch):
+    time.sleep(seconds * getattr(os, "slowdown", 1))
+    return os.getpid()
+
+
+def workers_used(client, round_):
+    results = list(DaskWorkers(client).map(round_, "auto"))
+    assert [batch for batch, _ in results] == list(round_.batches)
+    return Counter(pid for _, pid in results)
+
+
+def test_workers_give_the_numbers_of_threads_with_one_thread_a_batch(client, tmp_path):
+    job = ToyJob(batches=20, powers=2, log=tmp_path)
+    on_dask = run_job(job, DaskWorkers(client))
+    assert {mark.name.split("-")[2] for mark in tmp_path.iterdir()} == {"1"}
+    assert started(tmp_path) == list(range(40))
+    xr.testing.assert_identical(on_dask, run_job(job))
+
+
+def test_a_sweep_is_the_same_on_workers(client):
+    job = sweep_of(ToyJob(), {"scale": [1, 2, 3], "fail_at": [0, 99]})
+    xr.testing.assert_identical(run_job(job, DaskWorkers(client)), run_job(job))
+
+
+def test_large_shared_input_and_lazy_batches(client):
+    drawn, table = [], np.arange(2e6)
+    batches = (drawn.append(number) or number for number in range(50))
+    for number, value in DaskWorkers(client).map(Round("", partial(np.take, table), batches, print), "cpu"):
+        assert value == number and len(drawn) <= number + 8
+    assert len(drawn) == 50
+    assert not list(DaskWorkers(client).map(Round("", abs, [], print), "cpu"))
+
+
+def test_a_fast_device_does_more_and_never_waits_for_a_slow_one(client):
+    (slow, slow_pid), (fast, fast_pid) = client.run(os.getpid).items()
+    with patched(client, [fast], "fincompute.cluster.batch.prepare", lambda device: "a faster device"):
+        with patched(client, [slow], "os.slowdown", 8):
+            shares = workers_used(client, Round("", partial(paced, 0.03), range(60), print))
+            assert shares[fast_pid] > 3 * shares[slow_pid] > 0
+        with patched(client, [slow], "os.slowdown", 200):
+            assert workers_used(client, Round("", partial(paced, 0.01), range(4), print)) == {fast_pid: 4}
+
+
+def test_a_worker_of_another_version_gets_no_work(client, caplog):
+    (old, _), (current, current_pid) = client.run(os.getpid).items()
+    with patched(client, [old], "fincompute.__version__", "0.0.1"):
+        assert workers_used(client, Round("", partial(paced, 0.01), range(8), print)) == {current_pid: 8}
+        assert f"{old} is refused: it has fincompute 0.0.1" in caplog.text
+        with (
+            patched(client, [current], "fincompute.__version__", "9"),
+            pytest.raises(ClusterError, match="same version"),
+        ):
+            run_job(ToyJob(), DaskWorkers(client))
+
+
+@pytest.mark.skipif(has_gpu(), reason="these workers have only the simulator for a GPU")
+def test_a_gpu_that_gets_the_known_answer_wrong_is_refused(client):
+    from fincompute.device import choice
+
+    client.run(lambda: choice._checked_gpu.cache_clear())
+    with (
+        patched(client, None, "fincompute.device.choice.Device.get", lambda _device, array: array + 1e-9),
+        pytest.raises(ClusterError, match="for a known answer of"),
+    ):
+        run_job(ToyJob(device="cuda"), DaskWorkers(client))
+    assert run_job(ToyJob(device="cuda"), DaskWorkers(client)).status == "ok"
+
+
+def test_a_batchs_error_reaches_the_caller(client):
+    with pytest.raises(InputError, match="batch 2 is bad"):
+        run_job(ToyJob(fail_at=2), DaskWorkers(client))
+
+
+def test_killing_every_worker_changes_no_number(client):
+    job, pids = ToyJob(batches=12, seconds=0.05), client.run(os.getpid).values()
+
+    def kill(_message, done, _total):
+        for pid in pids if done == 3 else ():
+            os.kill(pid, signal.SIGKILL)
+
+    xr.testing.assert_identical(run_job(job, DaskWorkers(client), kill), run_job(job))
+
+
+def test_a_batch_that_kills_its_workers_ends_the_run(client):
+    with pytest.raises(ClusterError, match="workers died"):
+        run_job(ToyJob(batches=1, die_at=0), DaskWorkers(client))
+
+
+@pytest.mark.skipif(has_gpu(), reason="there is a GPU")
+def test_a_cuda_cluster_needs_a_gpu():
+    with pytest.raises(DeviceError, match="needs a GPU"):
+        start_cluster("cuda")
+
+
+@pytest.mark.parametrize(
+    ("address", "message"), [("lokal", "must be local, cuda"), ("tls://127.0.0.1:1", "FINCOMPUTE_TLS_DIR")]
+)
+def test_an_unusable_address_is_explained(address, message):
+    with pytest.raises(InputError, match=message):
+        connect(address)

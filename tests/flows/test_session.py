@@ -1,0 +1,104 @@
+"""Flows on real Prefect and Dask, and the processes that a command starts for them."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+import xarray as xr
+from prefect import get_client
+from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.sorting import FlowRunSort
+from prefect.settings import PREFECT_API_URL, temporary_settings
+
+from fincompute import open_results
+from fincompute.cluster.service import ClusterError
+from fincompute.errors import InputError
+from fincompute.flows import run_flow
+from fincompute.flows.session import start_server
+from fincompute.jobs import run_job
+from fincompute.store import Reader
+from tests.processes import family, free_port, hosts_in_use, living, wait_until
+from tests.toy_job import ToyJob
+
+TOY_COMMAND = """
+from fincompute.cli import main, run
+from fincompute.jobs.kinds import KINDS
+KINDS["toy"], run.SHOWN_BY["toy"] = "tests.toy_job:ToyJob", ("output", "show_any")
+main()
+"""
+
+
+def latest_run(client):
+    return client.read_flow_runs(sort=FlowRunSort.START_TIME_DESC, limit=1)[0]
+
+
+def test_a_job_is_a_flow_with_a_task_for_each_round_on_the_users_server(cluster):
+    job = ToyJob(powers=2)
+    xr.testing.assert_identical(run_flow(job, cluster), run_job(job))
+    with get_client(sync_client=True) as client:
+        run = latest_run(client)
+        assert client.read_flow(run.flow_id).name == "fincompute-toy" and run.state.is_completed()
+        assert run.parameters["settings"]["powers"] == 2
+
+        def completed():
+            tasks = client.read_task_runs(flow_run_filter=FlowRunFilter(id={"any_": [run.id]}))
+            return sorted(task.name for task in tasks if task.state.is_completed())
+
+        wait_until(lambda: completed() == ["Power 1", "Power 2"], 30)
+
+
+def test_an_error_fails_the_flow_and_reaches_the_caller(flow_session, cluster):
+    with pytest.raises(InputError, match="batch 1 is bad"):
+        flow_session.run(ToyJob(fail_at=1))
+    with get_client(sync_client=True) as client:
+        assert latest_run(client).state.is_failed()
+
+
+def test_a_server_that_does_not_answer_is_explained(cluster):
+    with (
+        temporary_settings({PREFECT_API_URL: f"http://127.0.0.1:{free_port()}/api"}),
+        pytest.raises(ClusterError, match="No Prefect server answers"),
+    ):
+        run_flow(ToyJob(), cluster)
+
+
+def test_a_server_that_cannot_start_says_why(flow_session):
+    taken = int(flow_session.api_url.removesuffix("/api").rpartition(":")[2])
+    with start_server(port=taken) as server, pytest.raises(ClusterError, match="already in use"):
+        print(server.address)
+
+
+@pytest.mark.parametrize(
+    ("cluster_name", "stop"), [("local", signal.SIGINT), ("local", signal.SIGKILL), ("none", signal.SIGINT)]
+)
+def test_a_stopped_command_leaves_no_process_and_resumes(cluster_name, stop, tmp_path, request):
+    (tmp_path / "job.toml").write_text('kind = "toy"\nstore = "s.zarr"\nlog = "."\nstall_from = 2')
+    (scratch := tmp_path / "scratch").mkdir()
+    (tmp_path / "stall").touch()
+    command = [sys.executable, "-c", TOY_COMMAND, "run", tmp_path / "job.toml", "--cluster", cluster_name]
+    environment = os.environ | {
+        "PREFECT_HOME": str(tmp_path / "prefect"),
+        "TMPDIR": str(scratch),
+        "NUMBA_NUM_THREADS": "1",
+    }
+    options = {"cwd": request.config.rootpath, "env": environment, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, start_new_session=True, **options) as process:
+        try:
+            wait_until(
+                lambda: any(tmp_path.glob("2-*")) and Reader(tmp_path / "s.zarr").size("batch", "parts") == 2
+            )
+            processes = family(process)
+            assert hosts_in_use(processes) <= {"127.0.0.1"}
+        finally:
+            os.killpg(process.pid, stop)  # as a terminal sends Ctrl-C
+        wait_until(lambda: not living(processes), 5)
+        if stop == signal.SIGINT:
+            assert process.wait() == 130 and process.stderr.read().count("\n") == 1
+    assert not any(scratch.glob("fincompute-*")) and not any(tmp_path.glob("prefect/*.db"))
+    assert open_results(tmp_path / "s.zarr").status == "unfinished"
+
+    (tmp_path / "stall").unlink()
+    resumed = run_job(ToyJob(store=tmp_path / "s.zarr", log=tmp_path, stall_from=2))
+    xr.testing.assert_equal(resumed, run_job(ToyJob()))

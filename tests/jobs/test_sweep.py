@@ -1,0 +1,125 @@
+import numpy as np
+import pytest
+import xarray as xr
+
+from fincompute import open_results
+from fincompute.device.threads import limit_threads
+from fincompute.errors import InputError
+from fincompute.jobs import Settings, load_job, run_job, sweep_of
+from fincompute.jobs.points import pack, stack, unpack
+from tests.toy_job import ToyJob, interrupt_after
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+class Table(Settings):
+    scale: float = 1.0
+    name: str = ""
+
+
+class BatchedJob(ToyJob):
+    """Reports how many points were computed together."""
+
+    table: Table = Table()
+
+    def points_per_batch(self):
+        return 4
+
+    @classmethod
+    def compute_points(cls, points):
+        return [xr.Dataset({"together": len(points), "ratio": job.table.scale / job.scale}) for job in points]
+
+
+def test_each_point_equals_its_own_job(tmp_path):
+    grid = {"scale": [1.0, 2.5], "batches": [3, 1], "powers": [1, 2]}
+    swept = run_job(sweep_of(ToyJob(store=tmp_path / "s"), grid))
+    assert swept.total.dims == tuple(grid) and (swept.status == "ok").all()
+    for index in np.ndindex(2, 2, 2):
+        point = {name: grid[name][i] for name, i in zip(grid, index, strict=True)}
+        alone, sums = run_job(ToyJob(**point)), swept.sums.sel(point)
+        assert swept.total.sel(point) == alone.total
+        np.testing.assert_array_equal(sums.dropna("power", how="all").dropna("batch"), alone.sums)
+    xr.testing.assert_identical(swept, xr.open_zarr(tmp_path / "s").load())
+
+
+def test_failed_and_invalid_points_have_a_status():
+    swept = run_job(sweep_of(ToyJob(), {"fail_at": [1, 99, "never"]}))
+    assert swept.status.values.tolist() == ["failed", "ok", "failed"]
+    assert swept.failure[0] == "batch 1 is bad" and "fail_at" in swept.failure[2].item()
+    assert np.isnan(swept.total.values).tolist() == [True, False, True]
+    assert (run_job(sweep_of(ToyJob(), {"fail_at": [0, 1]})).status == "failed").all()
+
+
+def test_small_points_are_batched_and_one_that_raises_spares_its_batch():
+    swept = run_job(sweep_of(BatchedJob(), {"scale": [1, 2, 3, 4, 5, 0, 7, 8, 9, 10]}))
+    np.testing.assert_array_equal(swept.together, [4, 4, 4, 4, 1, np.nan, 1, 1, 2, 2])
+    assert "ZeroDivisionError" in swept.failure.sel(scale=0).item()
+
+
+def test_dotted_names_reach_into_tables():
+    swept = run_job(
+        sweep_of(BatchedJob(), {"table": {"scale": [3.0], "name": ["a"]}, "scale": np.array([1, 2])})
+    )
+    assert swept.ratio.sel(table_scale=3, name="a").values.tolist() == [3, 1.5]
+
+
+def test_a_stopped_sweep_resumes_with_one_seed_for_all_points(tmp_path):
+    job, totals = sweep_of(ToyJob(seed=None, store=tmp_path / "s"), {"scale": [1, 2, 4, 8, 16]}), []
+    with limit_threads(1), pytest.raises(KeyboardInterrupt):
+        run_job(job, progress=interrupt_after(2))
+    swept = run_job(job, progress=lambda _message, _done, total: totals.append(total))
+    assert set(totals) == {3} and len(set((swept.total / swept.scale).values)) == 1
+    xr.testing.assert_identical(swept, open_results(job.store))
+
+
+def test_changed_input_is_another_sweep_and_unseen_input_is_no_result(tmp_path):
+    (source := tmp_path / "input.csv").write_text("1")
+    run_job(job := sweep_of(ToyJob(source=source, store=tmp_path / "s"), {"scale": [1, 2]}))
+    source.write_text("2")
+    with pytest.raises(InputError, match="input has changed"):
+        run_job(job)
+    with pytest.raises(InputError, match="shared disk"):
+        run_job(job.model_copy(update={"store": None}), progress=lambda *_: source.unlink(missing_ok=True))
+
+
+def test_names_that_the_grid_takes_are_kept_apart():
+    def outcome(level, paths):
+        variables = {"var": ("level", [level]), "paths": paths + 1, "status": ("row", ["ok", "bad"])}
+        return unpack(
+            pack(xr.Dataset(variables, {"level": [level]}, {"device": f"card {paths}", "version": 1}))
+        )
+
+    outcomes = [outcome(0.9, 1), outcome(0.9, 2), outcome(0.99, 1), "no memory"]
+    swept = stack(outcomes, {"level": [0.9, 0.99], "paths": [1, 2]})
+    np.testing.assert_array_equal(swept["var"], [[0.9, 0.9], [0.99, np.nan]])
+    np.testing.assert_array_equal(swept.result_paths, [[2, 3], [2, np.nan]])
+    assert swept["device"][0].values.tolist() == ["card 1", "card 2"] and swept.attrs["version"] == 1
+    assert swept.status[1].values.tolist() == [["ok", "bad"], ["failed", "failed"]]
+
+
+def test_a_span_gives_values_that_can_be_selected(tmp_path, toy_kind):
+    (tmp_path / "job.toml").write_text('kind = "toy"\n[sweep]\nscale = {start = 0.1, stop = 0.5, count = 5}')
+    assert run_job(load_job(tmp_path / "job.toml")).scale.values.tolist() == [0.1, 0.2, 0.3, 0.4, 0.5]
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("scael = [1, 2]", "did you mean 'scale'"),
+        ('source = ["job.toml", "absent.csv"]', r"absent\.csv does not exist"),
+        ("scale = []", "at least one value"),
+        ("scale = [1, 1.0]", "none twice"),
+        ("scale = 2", r"sweep\.scale: Input should be a valid list"),
+        ("scale = {start = 1, stop = 2}", "count: this setting is required"),
+        ('device = ["cpu"]', "other than device and store"),
+        ("", "must give values"),
+        (
+            "\n".join(f"{name} = {{start = 1, stop = 1000, count = 1000}}" for name in "abc"),
+            "limit is 100,000",
+        ),
+    ],
+)
+def test_a_bad_grid_is_refused_before_any_work(tmp_path, toy_kind, table, message):
+    (tmp_path / "job.toml").write_text(f'kind = "toy"\n[sweep]\n{table}')
+    with pytest.raises(InputError, match=message):
+        load_job(tmp_path / "job.toml")
