@@ -1,13 +1,31 @@
 """Checks of what users pass, each with a message that names the setting."""
 
+import difflib
+import inspect
 import math
+from collections.abc import Mapping
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fincompute.device.jit import Array
 from fincompute.errors import InputError
+
+T = TypeVar("T")
+
+
+def from_table(kind: type[T], table: Any) -> T:
+    """An instance of a dataclass, from its settings by name."""
+    if isinstance(table, kind):
+        return table
+    if not isinstance(table, Mapping):
+        raise InputError(f"expected a table of settings, not {table!r:.80}")
+    known = list(inspect.signature(kind).parameters)
+    for name in table.keys() - known:
+        hints = difflib.get_close_matches(name, known) or known
+        raise InputError(f"unknown setting {name!r}; did you mean {' or '.join(hints)}?")
+    return kind(**table)
 
 
 def numbers(name: str, value: Any) -> Array:

@@ -18,10 +18,19 @@ from fincompute.economy.problem import Problem
 from fincompute.economy.search import Search
 
 RUNNING = "running"
-ROUGH_STAGES = ((48, 3e-3), (160, 3e-5))  # grid points, and tolerance
-BINDING_MASS, NEGLIGIBLE_MASS = 1e-7, 1e-9
+NEGLIGIBLE_MASS = 1e-9
 WIDEST_GRID = 1e6  # in mean incomes
 STARVING = 1e-4  # consumption, in mean incomes
+
+
+class Stage(NamedTuple):
+    points: int
+    tolerance: float
+    binding_mass: float
+    """The share of households at the grid's top that counts as binding. Few points smear the tail."""
+
+
+ROUGH_STAGES = (Stage(48, 3e-3, 1e-3), Stage(160, 3e-5, 1e-5))
 
 
 class Iterate(NamedTuple):
@@ -48,11 +57,11 @@ def first_iterate(problem: Problem) -> Iterate:
     """A cold start: no wealth, a rule just above beta, and households that consume their income."""
     economy, risk = problem.economy, problem.economy.risk
     top = problem.solver.wealth_max or 5 * (economy.borrowing_limit + risk.mean_income)
-    wealth = wealth_grid(-economy.borrowing_limit, top, _points(problem, 0))
+    wealth = wealth_grid(-economy.borrowing_limit, top, _stage(problem, 0).points)
     mass = move_mass(risk.shares.sum(axis=0)[:, None], np.zeros(1), wealth)
     policy = risk.income[:, :, None] + 0.1 * (risk.mean_income + wealth - wealth[0])
     # Too low a rule is the safe side: prices come out above it, and low returns hold wealth together.
-    margin = np.maximum(economy.beta - problem.lowest_prices, 0) + 0.1 * (1 - economy.beta)
+    margin = np.maximum(_prices_without_own_risk(problem) - problem.lowest_prices, 0.1 * (1 - economy.beta))
     search = Search.starting_at(np.log(margin))
     prices = np.ones(len(problem.cases))
     outcome = Outcome(policy, prices, np.zeros_like(prices), np.zeros_like(policy), np.nan)
@@ -63,13 +72,27 @@ def first_iterate(problem: Problem) -> Iterate:
     return iterate
 
 
+def _prices_without_own_risk(problem: Problem) -> Array:
+    """The representative household's. Precautionary saving only raises them."""
+    economy, risk = problem.economy, problem.economy.risk
+    output = (risk.shares * risk.income).sum(axis=1) / risk.shares.sum(axis=1)
+    growth = output / output[:, None]
+    return np.tile(
+        economy.beta * (risk.regime_transition * growth**-economy.gamma).sum(axis=1), problem.rule_shape[0]
+    )
+
+
 def advance(
     problems: Sequence[Problem], iterates: Sequence[Iterate], device: Device, passes: int
 ) -> list[Iterate]:
     """Each iterate after so many more passes, or as it ended. Those still running share their launches."""
     iterates = list(iterates)
     for _ in range(passes):
-        steps = {i: each.search.next_step() for i, each in enumerate(iterates) if each.status == RUNNING}
+        steps = {
+            i: _next_step(problems[i], each.search)
+            for i, each in enumerate(iterates)
+            if each.status == RUNNING
+        }
         if not steps:
             break
         trials = [_trial(problems[i], iterates[i], step) for i, step in steps.items()]
@@ -78,9 +101,16 @@ def advance(
     return iterates
 
 
-def _points(problem: Problem, stage: int) -> int:
-    asked = problem.solver.wealth_points
-    return min(ROUGH_STAGES[stage][0], asked) if stage < len(ROUGH_STAGES) else asked
+def _stage(problem: Problem, number: int) -> Stage:
+    final = Stage(problem.solver.wealth_points, problem.solver.tolerance, binding_mass=1e-7)
+    stage = (*ROUGH_STAGES, final)[number]
+    return stage._replace(points=min(stage.points, final.points))
+
+
+def _next_step(problem: Problem, search: Search) -> Array:
+    """Probes lower a price by a small part of 1 - beta, which is the scale on which savings respond."""
+    shift = 0.005 * (1 - problem.economy.beta) * rule_at(problem, search.best)
+    return search.next_step(probe=-np.minimum(shift / np.exp(search.best), 0.01))
 
 
 def _trial(problem: Problem, iterate: Iterate, step: Array) -> Trial:
@@ -111,10 +141,10 @@ def _absorbed(iterate: Iterate, step: Array, trial: Trial, outcome: Outcome) -> 
 
 def _reviewed(problem: Problem, iterate: Iterate) -> Iterate:
     """The iterate as it goes on: in this stage, on a wider grid, in the next stage, or not at all."""
-    solver, search, final = problem.solver, iterate.search, iterate.stage == len(ROUGH_STAGES)
+    solver, search = problem.solver, iterate.search
     gap = np.abs(search.residual).max()
-    converged = gap <= (solver.tolerance if final else ROUGH_STAGES[iterate.stage][1])
-    if converged or search.stalled or _least_consumption(problem, rule_at(problem, search.best)) < STARVING:
+    converged = gap <= _stage(problem, iterate.stage).tolerance
+    if converged or search.stalled or _starves(problem, search):
         iterate = _after_stage(problem, iterate, converged)
     if iterate.status == RUNNING and len(iterate.history) >= solver.max_passes:
         reason = f"the rule is still {gap:.2g} from its mean prices after {solver.max_passes} passes. Raise max_passes."
@@ -122,18 +152,19 @@ def _reviewed(problem: Problem, iterate: Iterate) -> Iterate:
     return iterate
 
 
-def _least_consumption(problem: Problem, prices: Array, regimes: Array | None = None) -> float:
-    """What the poorest at the limit consume, in mean incomes, at the rule's prices or a simulation's."""
-    risk, limit = problem.economy.risk, problem.economy.borrowing_limit
-    regimes = np.arange(len(prices)) % len(risk.income) if regimes is None else regimes
-    return float((risk.income.min(axis=1)[regimes] - limit * (1 - prices)).min() / risk.mean_income)
+def _starves(problem: Problem, search: Search) -> bool:
+    """Whether the rule leaves the poorest at the limit next to nothing, and prices would go lower still."""
+    least_consumption = (
+        problem.economy.borrowing_limit * np.exp(search.best) / problem.economy.risk.mean_income
+    )
+    return bool(((least_consumption < STARVING) & (search.residual < 0) & (problem.lowest_prices > 0)).any())
 
 
 def _after_stage(problem: Problem, iterate: Iterate, converged: bool) -> Iterate:
     wealth, outcome, final = iterate.wealth, iterate.outcome, iterate.stage == len(ROUGH_STAGES)
     span, fixed_top = wealth[-1] - wealth[0], problem.solver.wealth_max
     tail = np.cumsum(outcome.distribution.sum(axis=(0, 1))[::-1])[::-1]
-    if iterate.search.started and tail[-1] > BINDING_MASS:
+    if iterate.search.started and tail[-1] > _stage(problem, iterate.stage).binding_mass:
         if fixed_top is None and span < WIDEST_GRID * problem.economy.risk.mean_income:
             return _regridded(problem, iterate, iterate.stage, wealth[0] + 3 * span)
         if final or not converged:
@@ -142,11 +173,11 @@ def _after_stage(problem: Problem, iterate: Iterate, converged: bool) -> Iterate
             )
             reason = f"a share of {tail[-1]:.2g} of households is held at the grid's top, {wealth[-1]:.4g}. {remedy}"
             return iterate._replace(status="grid_binds", reason=reason)
-    least = _least_consumption(problem, rule_at(problem, iterate.search.best))
-    if converged and final:
-        kept = slice(problem.burn_in, None)
-        least = _least_consumption(problem, outcome.prices[kept], problem.regimes[1:][kept])
-    if least < STARVING:
+    beyond_natural_limit = problem.lowest_prices.max() > problem.economy.beta or _starves(
+        problem, iterate.search
+    )
+    unpayable = (outcome.prices <= problem.lowest_prices[problem.cases])[problem.burn_in :].any()
+    if unpayable if converged and final else not converged and (unpayable or beyond_natural_limit):
         reason = (
             f"a borrowing_limit of {problem.economy.borrowing_limit:g} cannot be repaid: at the rate that clears the "
             f"market, its interest takes all of the lowest income, {problem.economy.risk.income.min():.4g}. Lower it."
@@ -167,7 +198,7 @@ def _after_stage(problem: Problem, iterate: Iterate, converged: bool) -> Iterate
 
 def _regridded(problem: Problem, iterate: Iterate, stage: int, top: float) -> Iterate:
     old, outcome = iterate.wealth, iterate.outcome
-    wealth = wealth_grid(old[0], top, _points(problem, stage))
+    wealth = wealth_grid(old[0], top, _stage(problem, stage).points)
     policy = np.array([[np.interp(wealth, old, row) for row in rows] for rows in outcome.policy])
     return iterate._replace(
         stage=stage,

@@ -51,21 +51,21 @@ def power(base: float, exponent: float) -> float:
 def choose_bonds(
     policy: Array, wealth: Array, income: float, price: float, gamma: float, out: Choice
 ) -> None:
-    """The bonds bought from each point of the grid, by a merge with the endogenous grid."""
+    """The bonds bought from each point of the grid, within its ends, by a merge with the endogenous grid."""
     knots, bonds, slope = out
     scale, last = power(price, 1 / gamma), len(wealth) - 1
     for j in lanes(len(wealth)):
         knots[j] = policy[j] * scale + price * wealth[j] - income  # the wealth from which wealth[j] is chosen
     sync()
-    cell, lowest, elasticity = 0, knots[0], 1 / (gamma * price)
+    cell, lowest, highest, elasticity = 0, knots[0], knots[last], 1 / (gamma * price)
     for i in lanes(len(wealth)):
         x = wealth[i]
-        if x <= lowest:
-            bonds[i], slope[i] = wealth[0], 0.0
+        if not lowest < x < highest:
+            bonds[i], slope[i] = wealth[0] if x <= lowest else wealth[last], 0.0
             continue
         while cell + LEAP < last and knots[cell + LEAP] <= x:
             cell += LEAP
-        while cell + 1 < last and knots[cell + 1] <= x:
+        while knots[cell + 1] <= x:
             cell += 1
         saving_rate = (wealth[cell + 1] - wealth[cell]) / (knots[cell + 1] - knots[cell])
         bought = wealth[cell] + saving_rate * (x - knots[cell])

@@ -15,7 +15,7 @@ from fincompute.economy.grid import interpolate, locate, tally
 from fincompute.economy.household import Choice, Households, add_scaled, choose_bonds, clear
 
 MOST_TRIALS = 100
-MOST_STEPS_TO_REST = 50_000
+MOST_STEPS_TO_REST = 200_000
 
 
 class Markets(NamedTuple):
@@ -104,7 +104,6 @@ def _follow_tangent(wealth: Array, choice: Choice, step: float) -> None:
     for e in range(len(choice.bonds)):
         bonds, slope = choice.bonds[e], choice.slope[e]
         for j in lanes(len(bonds)):
-            slope[j] = slope[j] if bonds[j] < top else 0.0
             bonds[j] = min(max(bonds[j] + slope[j] * step, bottom), top)
 
 
@@ -121,7 +120,6 @@ def clear_market(market: Market, gamma: float, price: float, tolerance: float) -
         for e in range(len(mass)):
             choice = Choice(knots[e], bonds[e], slope[e])
             choose_bonds(market.policy[e], wealth, market.income[e], price, gamma, choice)
-        _follow_tangent(wealth, market.choice, 0.0)
         demand, gradient = _weighted_sum(mass, bonds), _weighted_sum(mass, slope)
         step = -demand / gradient if gradient < 0 else math.inf
         if abs(step) < 0.1 * math.sqrt(tolerance) * price:

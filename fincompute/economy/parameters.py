@@ -1,10 +1,12 @@
 """An economy's parameters, and the incomes and transitions that they imply."""
 
-from dataclasses import dataclass, fields
+import json
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fincompute.device.jit import Array
 from fincompute.economy.chains import MOST_STATES, stationary_shares
@@ -13,7 +15,6 @@ from fincompute.errors import InputError
 
 PREFERENCES = ("beta", "gamma", "borrowing_limit")
 OWN_CHAIN = ("income", "transition", "regime_transition")
-Matrix = tuple[tuple[float, ...], ...]
 
 
 class Risk(NamedTuple):
@@ -49,18 +50,28 @@ class Economy:
 
     Parameters
     ----------
-    beta, gamma
-        The discount factor a period, and relative risk aversion; a `gamma` of 1 is log utility.
+    beta
+        The discount factor a period.
+    gamma
+        Relative risk aversion; 1 is log utility.
     borrowing_limit
         B, in b >= -B.
-    productivity, unemployment, labour_exponent
+    productivity
         The wage is `productivity * (1 - unemployment) ** labour_exponent`.
-    regime_duration, unemployment_spell
-        Mean lengths, in periods.
-    spell_ratio_recession_to_expansion, spell_ratio_expansion_to_recession
-        The chance of staying unemployed as the regime changes, over that chance within the new regime.
+    unemployment
+        The share of households out of work.
+    regime_duration
+        Its mean, in periods.
+    unemployment_spell
+        Its mean, in periods.
+    spell_ratio_recession_to_expansion
+        The chance of staying unemployed as a recession ends, over that chance within an expansion.
+    spell_ratio_expansion_to_recession
+        The chance of staying unemployed as a recession starts, over that chance within a recession.
     replacement
         Income when unemployed, as a share of the wage.
+    labour_exponent
+        See `productivity`.
     income
         A level for each income state, which means no aggregate risk; or a row of levels for each regime.
     transition
@@ -80,9 +91,9 @@ class Economy:
     spell_ratio_expansion_to_recession: float = 1.25
     replacement: float = 0.3
     labour_exponent: float = 0.36
-    income: tuple[float, ...] | Matrix | None = None
-    transition: Matrix | None = None
-    regime_transition: Matrix | None = None
+    income: ArrayLike | None = None
+    transition: ArrayLike | None = None
+    regime_transition: ArrayLike | None = None
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -103,6 +114,9 @@ class Economy:
                 f"{self.risk.income.min() / (1 - self.beta):.4g}."
             )
 
+    def as_json(self) -> str:
+        return json.dumps(asdict(self))
+
     @cached_property
     def risk(self) -> Risk:
         """The incomes and transitions."""
@@ -110,7 +124,7 @@ class Economy:
         income, joint = self._own_chain() if given else self._employment_chain()
         if income.min() < 0 or income.max() <= 0:
             raise InputError(
-                f"income cannot be negative, or zero in every state, and here it falls to {income.min():g}. "
+                f"income cannot be negative, or zero for everyone, and here it falls to {income.min():g}. "
                 f"Check {'income' if given else 'productivity and replacement'}."
             )
         transition = joint.reshape(*income.shape, *income.shape)
@@ -120,7 +134,10 @@ class Economy:
                 "in transition, the chance of tomorrow's regime depends on a household's own income state. "
                 "Order the states by regime first, as in income read row by row."
             )
-        return Risk(income, transition, by_income_state[:, 0], stationary_shares(joint).reshape(income.shape))
+        shares = stationary_shares(joint).reshape(income.shape)
+        if (output := (shares * income).sum(axis=1)).min() < 1e-12 * output.max():
+            raise InputError(f"regime {output.argmin()} has no income or no place in the long run; remove it")
+        return Risk(income, transition, by_income_state[:, 0], shares)
 
     def _own_chain(self) -> tuple[Array, Array]:
         if self.income is None or self.transition is None:

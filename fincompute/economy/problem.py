@@ -1,9 +1,8 @@
 """An economy together with how it is to be solved, and the draws that every pass shares."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, Self, get_args
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -21,7 +20,36 @@ LARGEST_ARRAY = 2**27  # numbers: 1 GiB
 
 @dataclass(frozen=True, kw_only=True)
 class Solver:
-    """How to solve an economy. `solve_economy` describes each setting."""
+    """How to solve an economy.
+
+    Parameters
+    ----------
+    method
+        Simulate a finite population, or a continuum by Young's histogram. With no aggregate risk either
+        gives the stationary equilibrium, which needs no draws.
+    rule
+        The regimes that the forecast depends on.
+    periods
+        The length of the simulation, with its burn-in.
+    burn_in
+        Periods to discard. By default 200, or a sixth of a shorter simulation.
+    agents
+        The size of the population.
+    seed
+        Economies with the same seed and chain of regimes live through the same history.
+    wealth_points
+        The size of the wealth grid.
+    wealth_max
+        The top of the wealth grid, which otherwise sizes itself.
+    price_points
+        If not zero, the result has consumption on the full grid, at this many prices.
+    sample_agents
+        How many households' paths the result has.
+    tolerance
+        The largest relative gap between the rule and its mean prices.
+    max_passes
+        How many passes of policy and simulation to allow.
+    """
 
     method: Method = "agents"
     rule: Rule = "current"
@@ -62,13 +90,6 @@ class Solver:
         for name, value in checked.items():
             object.__setattr__(self, name, value)
 
-    @classmethod
-    def of(cls, settings: Mapping[str, Any]) -> Self:
-        known = [field.name for field in fields(cls)]
-        if unknown := settings.keys() - known:
-            raise InputError(f"unknown setting {min(unknown)!r}; the settings are {', '.join(known)}")
-        return cls(**settings)
-
     @property
     def discarded(self) -> int:
         return min(200, self.periods // 6) if self.burn_in is None else self.burn_in
@@ -95,6 +116,12 @@ class Problem:
     def stationary(self) -> bool:
         """Whether there is no aggregate risk. The price is then constant, and nothing needs drawing."""
         return len(self.economy.risk.income) == 1
+
+    @property
+    def breadth(self) -> int:
+        """About how many numbers a period works through."""
+        agents = self.solver.agents if self.solver.method == "agents" else 0
+        return self.economy.risk.income.size * self.solver.wealth_points + agents
 
     @property
     def burn_in(self) -> int:

@@ -1,8 +1,7 @@
 """Solved economies as a Dataset. Every variable is described here."""
 
-import json
 from collections.abc import Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from fincompute import __version__
 from fincompute.device.jit import Array
 from fincompute.economy.fixed_point import Iterate
 from fincompute.economy.parameters import PREFERENCES
-from fincompute.economy.problem import Problem
+from fincompute.economy.problem import Problem, Solver
 from fincompute.economy.statistics import Values, describe
 
 GOODS, RATE, PRICE = "goods", "per period", "goods per bond"
@@ -47,8 +46,8 @@ VARIABLES = {
     "agent_consumption": ("agent period", GOODS, "consumption of a sample household"),
     "r_squared": ("", "1", "share of the price's variance that the rule explains"),
     "clearing_error": ("", GOODS, "largest mean bond holding in any period"),
-    "euler_error_mean": ("", "log10", "mean relative Euler error"),
-    "euler_error_max": ("", "log10", "largest relative Euler error"),
+    "euler_error_mean": ("", "log10", "log10 of the relative Euler error, mean"),
+    "euler_error_max": ("", "log10", "log10 of the relative Euler error, largest"),
     "passes": ("", "1", "passes of policy and simulation"),
     "pass_rule": ("pass_number case", PRICE, "trial rule"),
     "pass_mean_price": ("pass_number case", PRICE, "mean price under the trial rule"),
@@ -92,7 +91,7 @@ def economy_values(problem: Problem, iterate: Iterate, device: str) -> Values:
         **pass_history(problem, iterate.history),
         **{name: getattr(economy, name) for name in PREFERENCES},
         "income": economy.risk.income.copy(),
-        "parameters": json.dumps({field.name: getattr(economy, field.name) for field in fields(economy)}),
+        "parameters": economy.as_json(),
         "method": "stationary" if problem.stationary else solver.method,
         "device": device,
         "regime_name": np.array(_regime_names(problem)),
@@ -133,11 +132,16 @@ def as_dataset(problem: Problem, values: Values, leading: tuple[str, ...] = ()) 
         "pass_number": 1,
     }
     coords |= {dim: first + np.arange(sizes[dim]) for dim, first in firsts.items() if dim in sizes}
-    settings = asdict(problem.solver) | {"burn_in": problem.solver.discarded}
-    attrs = {name: value for name, value in settings.items() if value is not None}
-    return xr.Dataset(
-        variables, coords, attrs | {"fincompute_kind": "economy", "fincompute_version": __version__}
-    )
+    return xr.Dataset(variables, coords, provenance("economy", problem.solver))
+
+
+def provenance(kind: str, solver: Solver) -> dict[str, Any]:
+    settings = asdict(solver) | {
+        "burn_in": solver.discarded,
+        "fincompute_kind": kind,
+        "fincompute_version": __version__,
+    }
+    return {name: value for name, value in settings.items() if value is not None}
 
 
 def stack_values(economies: Sequence[Values]) -> Values:

@@ -7,6 +7,7 @@ import xarray as xr
 
 from fincompute.device.choice import Device, DeviceName, choose_device
 from fincompute.device.threads import thread_map
+from fincompute.economy.checks import from_table
 from fincompute.economy.fixed_point import Iterate, advance, first_iterate
 from fincompute.economy.parameters import Economy
 from fincompute.economy.problem import Problem, Solver
@@ -26,30 +27,12 @@ def solve_economy(
     ----------
     economy
         One economy, by default `Economy()`; or many, which are solved together, along a dimension `economy`.
-    method : {"agents", "histogram"}
-        Simulate a finite population, or a continuum by Young's histogram. With no aggregate risk either
-        gives the stationary equilibrium, which needs no draws.
-    rule : {"current", "last_and_current"}
-        The regimes that the forecast depends on.
-    periods : int, default 1200
-        The length of the simulation, with its burn-in.
-    burn_in : int, optional
-        Periods to discard: 200, or a sixth of a shorter simulation.
-    agents : int, default 5120
-    seed : int, default 0
-        Economies with the same seed and chain of regimes live through the same history.
-    wealth_points : int, default 1000
-    wealth_max : float, optional
-        The top of the wealth grid, which otherwise sizes itself.
-    price_points : int, default 0
-        If not zero, add `consumption_table`: c(x, q, s) at this many prices.
-    sample_agents : int, default 5
-        How many households' paths to report.
-    tolerance : float, default 1e-6
-        The largest relative gap between the rule and the mean prices.
-    max_passes : int, default 300
     device
         "auto", "cpu" or "cuda".
+    **settings
+        Those of `fincompute.economy.Solver`: `method` ("agents" or "histogram"), `rule` ("current" or
+        "last_and_current"), `periods`, `burn_in`, `agents`, `seed`, `wealth_points`, `wealth_max`,
+        `price_points`, `sample_agents`, `tolerance` and `max_passes`.
 
     Returns
     -------
@@ -62,7 +45,7 @@ def solve_economy(
     InputError
         For a bad setting, and for a single economy whose borrowing limit cannot be repaid.
     """
-    solver, where = Solver.of(settings), choose_device(device)
+    solver, where = from_table(Solver, settings), choose_device(device)
     if not isinstance(economy, Iterable):
         problem = Problem(Economy() if economy is None else economy, solver)
         [iterate] = solve_problems([problem], where)
@@ -92,12 +75,10 @@ def solve_problems(problems: Sequence[Problem], device: Device) -> list[Iterate]
 
     if device.kind == "cpu":  # a thread need not wait for the others' passes
         return [iterate for [iterate] in thread_map(solve, ([problem] for problem in problems))]
-    size = min(map(batch_size, problems))
+    size = min(map(batch_size, problems), default=1)
     return [each for start in range(0, len(problems), size) for each in solve(problems[start : start + size])]
 
 
 def batch_size(problem: Problem) -> int:
     """How many such economies a GPU takes in one launch."""
-    solver = problem.solver
-    numbers = problem.economy.risk.income.size * solver.wealth_points + solver.periods + solver.agents
-    return max(1, BATCH_NUMBERS // numbers)
+    return max(1, BATCH_NUMBERS // (problem.breadth + problem.solver.periods))
