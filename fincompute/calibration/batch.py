@@ -1,7 +1,7 @@
 """Fit a batch of runs: the pure computation behind `calibrate` and the calibration jobs."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,9 @@ from fincompute.market import Chain
 RUN_LENGTH = 32
 """A symbol's series is cut into runs of this many snapshots, which start cold and so can be fitted apart."""
 
+BATCH_QUOTES = {"cpu": 2**16, "cuda": 2**23}
+"""About how many quotes are fitted together. A fit does not depend on which others share its batch."""
+
 REASONS = {
     "not_converged": "the local search ran out of steps, or stalled where the model cannot be priced",
     "inaccurate": "the fit's prices do not hold up when checked; leave `terms` unset, or narrow the bounds",
@@ -34,6 +37,19 @@ class Run(NamedTuple):
 
     chains: Sequence[Chain]
     previous: Previous | None = None
+
+
+def in_batches(runs: Iterable[Run], device_kind: str) -> Iterator[list[Run]]:
+    batch: list[Run] = []
+    quotes = 0
+    for run in runs:
+        batch.append(run)
+        quotes += sum(map(len, run.chains))
+        if quotes >= BATCH_QUOTES[device_kind]:
+            yield batch
+            batch, quotes = [], 0
+    if batch:
+        yield batch
 
 
 def fit_runs(runs: Sequence[Run], settings: FitSettings, device: Device) -> Columns:
@@ -86,6 +102,7 @@ def _blank_columns(
     return {
         "symbol": each(chain.symbol for chain in chains),
         "time": np.array([chain.time for chain in chains], "datetime64[ns]"),
+        "stamp": np.array([chain.stamp or chain.time for chain in chains], "datetime64[ns]"),
         "model": same(settings.model_type.name),
         "status": each(fault[0] if fault else "" for fault in faults),
         "reason": each(fault[1] if fault else "" for fault in faults),
@@ -115,6 +132,8 @@ def select_rows(columns: Columns, rows: Array) -> Columns:
     """These rows, with their quotes."""
     counts = columns["quotes_used"]
     kept = counts[rows]
+    if "strike" not in columns:
+        return {name: column[rows] for name, column in columns.items()}
     quotes = np.repeat(counts.cumsum()[rows] - kept.cumsum(), kept) + np.arange(kept.sum())
     return {name: column[quotes if name in PER_QUOTE else rows] for name, column in columns.items()}
 
@@ -123,7 +142,10 @@ def join(parts: Sequence[Columns]) -> Columns:
     """One after the other. A parameter that a part's model lacks is NaN there."""
     if len(parts) == 1:
         return parts[0]
-    names = dict.fromkeys(name for part in parts for name in part)
+    # A history's rows come without their quotes.
+    names = dict.fromkeys(
+        name for part in parts for name in part if name in parts[0] or name not in PER_QUOTE
+    )
     blanks = [np.full(len(part["status"]), np.nan) for part in parts]
     return {
         name: np.concatenate([part.get(name, blank) for part, blank in zip(parts, blanks, strict=True)])

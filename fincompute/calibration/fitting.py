@@ -8,17 +8,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from fincompute.calibration.batch import RUN_LENGTH, Run, fit_runs, join, select_rows
+from fincompute.calibration.batch import RUN_LENGTH, Run, fit_runs, in_batches, join, select_rows
 from fincompute.calibration.settings import FitSettings, Loss, Search
 from fincompute.calibration.variables import as_dataset
-from fincompute.device.choice import Device, DeviceName, choose_device
+from fincompute.device.choice import DeviceName, choose_device
 from fincompute.device.threads import thread_map
 from fincompute.errors import InputError
 from fincompute.market import Chain
 from fincompute.models import Model, model_class
-
-BATCH_QUOTES = {"cpu": 2**16, "cuda": 2**23}
-"""About how many quotes are fitted together. A fit does not depend on which others share its batch."""
 
 
 def calibrate(
@@ -79,7 +76,7 @@ def calibrate(
     order = sorted(
         range(len(listed)), key=lambda row: (listed[row].symbol, listed[row].time.astype(np.int64))
     )
-    batches = _batches(_runs([listed[row] for row in order], settings), target)
+    batches = in_batches(_runs([listed[row] for row in order], settings), target.kind)
     share_out = thread_map if target.kind == "cpu" else map
     columns = join(list(share_out(lambda runs: fit_runs(runs, settings, target), batches)))
     if order != sorted(order):
@@ -106,16 +103,3 @@ def _runs(ordered: list[Chain], settings: FitSettings) -> Iterator[Run]:
         series = list(group)
         length = len(series) if settings.tie else RUN_LENGTH
         yield from (Run(series[first : first + length]) for first in range(0, len(series), length))
-
-
-def _batches(runs: Iterable[Run], device: Device) -> Iterator[list[Run]]:
-    batch: list[Run] = []
-    quotes = 0
-    for run in runs:
-        batch.append(run)
-        quotes += sum(map(len, run.chains))
-        if quotes >= BATCH_QUOTES[device.kind]:
-            yield batch
-            batch, quotes = [], 0
-    if batch:
-        yield batch

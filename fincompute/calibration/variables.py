@@ -12,6 +12,7 @@ from fincompute.models import MODELS
 PER_SNAPSHOT = {
     "symbol": ("underlying", ""),
     "time": ("when the quotes are valued, in UTC", ""),
+    "stamp": ("when the file says that it was saved, in UTC", ""),
     "model": ("model fitted", ""),
     "status": ("ok, or what went wrong", ""),
     "reason": ("the status in a sentence", ""),

@@ -1,0 +1,109 @@
+"""Calibrate option files, into a history that later runs add to."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from fincompute.calibration.batch import RUN_LENGTH, Columns, Run, fit_runs, in_batches, select_rows
+from fincompute.calibration.series import Previous
+from fincompute.calibration.settings import FitSettings
+from fincompute.calibration.variables import as_dataset
+from fincompute.device.choice import CPU, choose_device
+from fincompute.errors import InputError
+from fincompute.jobs.chain_job import ChainPaths, FittingJob, RunCutter, read_groups
+from fincompute.jobs.job import Plan, Round
+from fincompute.jobs.ledger import Ledger, StoredLedger
+from fincompute.market import Chain, find_files
+from fincompute.store import History
+
+
+class Batch(NamedTuple):
+    settings: FitSettings
+    runs: list[Run]
+    wanted: list[bool]
+    """For each chain, whether its fit is new. A run is fitted whole, so that no fit depends on the store."""
+
+
+def fit_batch(device: str, batch: Batch) -> Columns:
+    return select_rows(
+        fit_runs(batch.runs, batch.settings, choose_device(device)), np.flatnonzero(batch.wanted)
+    )
+
+
+class CalibrationJob(FittingJob):
+    """Fit each snapshot in `paths` with each model."""
+
+    kind = "calibration"
+
+    paths: ChainPaths
+
+    def plan(self) -> Plan:
+        files = find_files(self.paths)
+        if self.store is None:
+            return (yield from calibrate_files(self, files, Ledger(), follow_on=self.tie > 0))
+        with History(self.store) as history:
+            ledger = StoredLedger(history, set(map(str, files)))
+            return (yield from calibrate_files(self, files, ledger, follow_on=self.tie > 0))
+
+
+def calibrate_files(job: FittingJob, files: list[Path], ledger: Ledger, follow_on: bool) -> Plan:
+    """Fit what the ledger lacks, a round for each group of files.
+
+    With `follow_on`, a symbol's series is one run that starts from its last stored fit. Otherwise it is cut
+    into runs that start cold.
+    """
+    planner, cutter = _Planner(job, ledger, follow_on), RunCutter(None if follow_on else RUN_LENGTH)
+    with closing(read_groups(files, job.read, in_time_order=follow_on)) as groups:
+        for chains, last in groups:
+            if len(files) == 1 and chains[0].status == "unreadable" and not follow_on:
+                raise InputError(chains[0].reason)
+            ledger.recall(chains)
+            if batches := list(planner.batches(cutter.cut(planner.screened(chains), last))):
+                message = f"Fitting {', '.join(job.model)}"
+                yield Round(message, partial(fit_batch, job.device), batches, planner.combine)
+    return as_dataset(ledger.result())
+
+
+class _Planner:
+    def __init__(self, job: FittingJob, ledger: Ledger, follow_on: bool) -> None:
+        self._job, self._ledger, self._follow_on = job, ledger, follow_on
+        self._usable: set[tuple[str, np.datetime64]] = set()
+        self._last_fit: dict[tuple[str, str], Previous] = {}
+
+    def screened(self, chains: list[Chain]) -> list[Chain]:
+        """The chains, with repeats refused. A second copy is reported but not stored: its row exists."""
+        kept = []
+        for chain in map(self._ledger.repeats.check, chains):
+            if chain.status == "ok":
+                self._usable.add((chain.symbol, chain.time))
+            elif (chain.symbol, chain.time) in self._usable:
+                for settings in self._job.fit_settings:
+                    self._ledger.add_unstored(fit_runs([Run([chain])], settings, CPU))
+                continue
+            kept.append(chain)
+        return kept
+
+    def batches(self, series: list[list[Chain]]) -> Iterator[Batch]:
+        for settings in self._job.fit_settings:
+            lacking = {chain for chains in series for chain in chains if self._ledger.lacks(chain, settings)}
+            runs = (self._run(chains, lacking, settings) for chains in series if lacking.intersection(chains))
+            for batch in in_batches(runs, self._job.device_kind):
+                yield Batch(settings, batch, [chain in lacking for run in batch for chain in run.chains])
+
+    def _run(self, chains: list[Chain], lacking: set[Chain], settings: FitSettings) -> Run:
+        if not self._follow_on:
+            return Run(chains)
+        chains = [chain for chain in chains if chain in lacking]
+        previous = self._last_fit.get((chains[0].symbol, settings.model))
+        return Run(chains, self._ledger.stored_before(chains[0], settings) or previous)
+
+    def combine(self, batch: Batch, fits: Columns) -> None:
+        self._ledger.add(fits)
+        parameters = np.transpose([fits[name] for name in batch.settings.model_type.parameter_names()])
+        for row in np.flatnonzero(fits["status"] == "ok"):
+            fit = Previous(parameters[row], fits["loss"][row], fits["time"][row])
+            self._last_fit[fits["symbol"][row], batch.settings.model] = fit

@@ -1,0 +1,56 @@
+"""Option quotes made from known parameters, in the calibration paper's layout."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from fincompute.fourier import price
+from fincompute.models import Heston, Model
+
+YEAR = 365 * 86_400
+OPENING = pd.Timestamp("2025-03-03 09:35", tz="America/New_York")
+EXPIRIES = ["2025-03-28", "2025-04-25", "2025-06-27", "2025-09-26", "2025-12-26", "2026-06-26"]
+RATE, DIVIDEND = 0.04, 0.015
+TICK = 0.05
+
+
+def made_quotes(
+    model: Model, time: pd.Timestamp = OPENING, spot: float = 5000.0, symbol: str = "SPXW", tick: float = TICK
+) -> pd.DataFrame:
+    """One snapshot: calls and puts on six expiries, quoted around the model's prices and rounded to the tick."""
+    closes = pd.DatetimeIndex(EXPIRIES, tz=OPENING.tz) + pd.Timedelta(hours=16)
+    grid = [closes.as_unit("s").asi8, np.arange(3000.0, 7001.0, 50.0), np.array(["C", "P"])]
+    maturity, strike, kind = (axis.ravel() for axis in np.meshgrid(*grid, indexing="ij"))
+    stamp = int(time.timestamp())
+    tau = (maturity - stamp) / YEAR
+    value = price(
+        model, spot=spot, strike=strike, tau=tau, kind=kind, rate=RATE, dividend=DIVIDEND, device="cpu"
+    )
+    half_spread = 2 * tick + 0.004 * value
+    bid, ask = (
+        np.round(np.round(quote / tick) * tick, 10) for quote in (value - half_spread, value + half_spread)
+    )
+    contract = {"symbol": symbol, "timestamp": stamp, "type": kind, "maturity": maturity, "strike": strike}
+    return pd.DataFrame(contract | {"underlying": spot, "bid": np.maximum(bid, 0), "ask": ask})
+
+
+def made_series(
+    snapshots: int = 78, every: str = "5min", seed: int = 0, symbol: str = "SPXW"
+) -> tuple[pd.DataFrame, Mapping[pd.Timestamp, Heston]]:
+    """Quotes as spot and variance follow Heston's own dynamics, and the true model at each time.
+
+    `every` is a pandas frequency. The defaults make one trading day, and "B" one snapshot a weekday.
+    """
+    random, times = np.random.default_rng(seed), pd.date_range(OPENING, periods=snapshots, freq=every)
+    kappa, theta, sigma, rho = 2.5, 0.05, 0.7, -0.7
+    spot, variance, frames, truth = 5000.0, 0.03, [], {}
+    for time in times:
+        truth[time] = Heston(variance, kappa, theta, sigma, rho)
+        frames.append(made_quotes(truth[time], time, round(spot, 2), symbol))
+        elapsed = min((time + times.freq - time) / pd.Timedelta(hours=6.5), 1) / 252
+        shock, own = random.normal(size=2) * np.sqrt(variance * elapsed)
+        spot *= np.exp(shock)
+        variance += kappa * (theta - variance) * elapsed + sigma * (rho * shock + np.sqrt(1 - rho**2) * own)
+        variance = max(variance, 0.005)
+    return pd.concat(frames, ignore_index=True), truth
