@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
-import dateutil.parser
+import dateutil.parser  # type: ignore[import-untyped]
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,6 +19,8 @@ _PAST_TWELVE = r"(1[3-9]|2\d|3[01])"
 DAY_FIRST = rf"^\s*{_PAST_TWELVE}[-/.]\d\d?[-/.]\d\d"
 MONTH_FIRST = rf"^\s*\d\d?[-/.]{_PAST_TWELVE}[-/.]\d\d"
 DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)\b(.*)")
+_GROUPED = re.compile(r"\d{1,3}([,.\s']\d{3}){2,}")
+_PLAIN = re.compile(r"\d+([.,]\d+)?|\d[.,]\d{9,}[eE]\+?\d+")  # a spreadsheet's 1.39E+09 has lost the date
 _ZONE_HOURS = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 _ZONE_HOURS |= {"BST": 1, "CET": 1, "CEST": 2, "HKT": 8, "SGT": 8, "JST": 9}
 _ZONE_NAMES = {"ET": "America/New_York", "CT": "America/Chicago", "PT": "America/Los_Angeles"}
@@ -90,11 +92,13 @@ def from_stamps(stamps: Sequence[Stamp | None]) -> Times:
 
 def stamp(cell: str, order: Callable[[], DateOrder | None], usual: DateOrder | None) -> Stamp:
     """A date or a stamp. `order`, and failing that `usual`, settles a date such as 01/02/2024."""
-    if re.fullmatch(r"\d+([.,]\d+)?([eE]\+?\d+)?", cell):
+    if _GROUPED.fullmatch(cell):
+        moment = _from_number(float(re.sub(r"\D", "", cell)))
+    elif _PLAIN.fullmatch(cell):
         moment = _from_number(float(cell.replace(",", ".")))
     else:
         if match := DAY_AND_MONTH.fullmatch(cell):
-            first, mark, second, year, time = match.groups()
+            first, mark, second, year, rest = match.groups()
             known = order() or (
                 usual if mark != "." else None
             )  # points show that it was saved again elsewhere
@@ -104,11 +108,27 @@ def stamp(cell: str, order: Callable[[], DateOrder | None], usual: DateOrder | N
                 raise AmbiguousError("may have its day or its month first. Set date_order to dmy or mdy.")
             day, month = (first, second) if known == "dmy" else (second, first)
             century = "" if len(year) == 4 else "19" if int(year) >= 69 else "20"
-            cell = datetime(int(century + year), int(month), int(day)).date().isoformat() + time
+            cell = datetime(int(century + year), int(month), int(day)).date().isoformat() + rest
         moment = _from_words(cell)
     if not 1900 <= moment.year <= 2200:
         raise ValueError(cell)
-    return Stamp(moment, moment.tzinfo is not None or moment.time() != datetime.min.time())
+    return Stamp(moment, moment.tzinfo is not None or moment.time() != time.min)
+
+
+def seconds_of(moment: time) -> int:
+    return moment.hour * 3600 + moment.minute * 60 + moment.second
+
+
+def time_of_day(cell: str) -> int | None:
+    """Seconds since midnight, if the cell is a time of day and no more."""
+    try:
+        return seconds_of(dateutil.parser.parse(cell, ignoretz=True).time()) if ":" in cell[:3] else None
+    except (ValueError, OverflowError):
+        return None
+
+
+def spell(moment: np.datetime64) -> str:
+    return f"{str(moment.astype('datetime64[s]')).replace('T', ' ')} UTC"
 
 
 def _from_number(value: float) -> datetime:
@@ -132,6 +152,7 @@ def _from_words(cell: str) -> datetime:
         pass
     cell = re.sub(r"(GMT|UTC)(?=[-+]\d)|@", " ", cell)  # the parser would take GMT+1 to be behind GMT
     # The parser fills in what a cell lacks, so two different defaults expose one that is not a whole date.
+    first: datetime
     first, second = (
         dateutil.parser.parse(cell, default=default, tzinfos=_zone)
         for default in (datetime(2000, 1, 1), datetime(2004, 3, 2))

@@ -48,7 +48,7 @@ def read_delimited(data: bytes, source: str, choose: Chooser | None) -> Delimite
     lines = [_decode(line) for line in head]
     if not any(line.strip(DELIMITERS + '" ') for line in lines):
         raise InputError(f"{source} is empty.")
-    if any("\0" in line for line in lines):
+    if "\0" in lines[0]:
         raise InputError(f"{source} is neither UTF-8 text nor Parquet. Save it as CSV UTF-8.")
     delimiter, start, header, width = _find_header(lines, choose)
     chosen, begin = chosen_columns(header, choose), sum(map(len, head[: start + 1]))

@@ -49,7 +49,7 @@ class Terms:
     def rate(self) -> Floats | None:
         given = self.snapshots.sheet.settings.rate
         if isinstance(given, dict):
-            return np.interp(self.tau, *np.array(sorted(given.items())).T)
+            return np.asarray(np.interp(self.tau, *np.array(sorted(given.items())).T))
         return None if given is None else np.full(len(self.tau), given)
 
     @cached_property
@@ -137,7 +137,7 @@ def _pairs(snapshots: Snapshots, usable: Flags) -> Pairs:
 
 
 def _some(pairs: Pairs, chosen: Flags) -> Pairs:
-    return Pairs(*(column[chosen] for column in pairs))
+    return Pairs._make(column[chosen] for column in pairs)
 
 
 @dataclass(frozen=True)
@@ -215,7 +215,7 @@ class _AmericanGaps:
 
     def __call__(self, curve: Curve) -> Gaps:
         pairs, tau, spot = self.pairs, self.terms.tau, self.terms.exercise_spot(curve)
-        outer = np.where(pairs.strike > curve.forward[pairs.of], *self.premiums)
+        outer = np.where(pairs.strike > curve.forward[pairs.of], self.premiums[0], self.premiums[1])
         vol = _outer_vols(pairs, curve, tau, outer)
 
         def premiums(moved: Curve, steps: int) -> Floats:

@@ -62,7 +62,7 @@ class Layout(BaseModel):
     """Prices may be in units of the underlying."""
     sweeps: bool = False
     """Each row has a stamp of its own, and a snapshot is one pass over the contracts."""
-    before_close: int = Field(0, ge=0, le=180)
+    before_close: Annotated[int, Field(ge=0, le=180)] = 0
     """Minutes before the close at which quotes with a bare date were taken."""
     expiry_time: time | None = None
     """The exchange's time of day at which options expire, if not the open or the close."""

@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -31,7 +32,7 @@ class Quotes(NamedTuple):
     symbol: Integers
     """An index into the file's sorted symbols."""
     stamp: Integers
-    dated_close: Integers
+    quoted: Integers
     expiry: Integers
     strike: Floats
     is_call: Flags
@@ -44,11 +45,14 @@ class Quotes(NamedTuple):
     """A contract changed by a split or a merger, which no longer delivers the usual shares."""
 
     def take(self, rows: Any) -> "Quotes":
-        return Quotes(*(column[rows] for column in self))
+        return self._make(column[rows] for column in self)
+
+    def join(self, other: "Quotes") -> "Quotes":
+        return self._make(np.concatenate(pair) for pair in zip(self, other, strict=True))
 
 
 def _each(text: Text, test: Any) -> NDArray[Any]:
-    return np.array([test(value) for value in text.values])[text.codes]  # type: ignore[no-any-return]
+    return np.array([test(value) for value in text.values])[text.codes]
 
 
 def read_quotes(sheet: Sheet) -> tuple[Quotes, list[str]]:
@@ -64,8 +68,7 @@ def read_quotes(sheet: Sheet) -> tuple[Quotes, list[str]]:
         morning |= _each(flags, lambda flag: flag.casefold() in ("1", "1.0", "true", "am", "y", "yes"))
         if_monthly &= _each(flags, lambda flag: flag.casefold() in cells.MISSING)
     if_monthly &= ~(_each(roots, products.AFTERNOON_ROOTS.__contains__) | np.array(afternoon_names)[symbol])
-    expiry = timing.expiries(sheet, morning, if_monthly)
-    stamp, dated_close = timing.stamps(sheet)
+    stamp, quoted, expiry = timing.read_instants(sheet, morning, if_monthly)
     strike = _strikes(sheet)
     legible = (stamp != NEVER) & (expiry != NEVER) & (strike > 0) & (strike < math.inf) & (symbol >= 0)
     adjusted = _each(roots, lambda root: bool(re.fullmatch(r"[A-Z]+\d", root)) and root not in symbols)
@@ -74,14 +77,14 @@ def read_quotes(sheet: Sheet) -> tuple[Quotes, list[str]]:
     def side(is_call: Flags, bid_role: Role, ask_role: Role, known: Flags) -> Quotes:
         (bid, bid_legible), (ask, ask_legible) = _prices(sheet, bid_role), _prices(sheet, ask_role)
         return Quotes(
-            sheet.table.lines, symbol, stamp, dated_close, expiry, strike, is_call, bid, ask, spot, forward,
+            sheet.table.lines, symbol, stamp, quoted, expiry, strike, is_call, bid, ask, spot, forward,
             known & bid_legible & ask_legible, adjusted,
         )  # fmt: skip
 
     if sheet.paired:
         calls = side(np.ones_like(legible), "call_bid", "call_ask", legible)
         puts = side(np.zeros_like(legible), "put_bid", "put_ask", legible)
-        quotes = Quotes(*map(np.concatenate, zip(calls, puts, strict=True)))
+        quotes = calls.join(puts)
     else:
         kinds = _kinds(sheet)
         known = legible & _each(kinds, lambda kind: kind.casefold() in CALLS | PUTS)
@@ -123,7 +126,7 @@ def _strikes(sheet: Sheet) -> Floats:
     if "strike" in sheet.columns:
         return sheet.numbers("strike") / (1 / sheet.layout.strike_unit)  # a product would not round to cents
     contracts, codes = sheet.contracts
-    return np.array([contract.strike for contract in contracts])[codes]  # type: ignore[no-any-return]
+    return np.array([contract.strike for contract in contracts])[codes]
 
 
 def _kinds(sheet: Sheet) -> Text:
@@ -148,7 +151,10 @@ def _spots(sheet: Sheet) -> Floats:
     if sheet.settings.spot is not None:
         return np.full_like(spot, sheet.settings.spot)
     if "spot" not in sheet.columns and "spot" in sheet.facts:
-        spot[:] = sheet.table.number(sheet.facts["spot"])
+        with suppress(ValueError):  # the mark before the last digits is the decimal one
+            spot[:] = cells.number(
+                sheet.facts["spot"], "," if re.search(r",\d*$", sheet.facts["spot"]) else "."
+            )
     if not (spot > 0).all():
         bid, ask = sheet.numbers("spot_bid"), sheet.numbers("spot_ask")
         spot = np.where(spot > 0, spot, np.where((bid > 0) & (ask > 0), (bid + ask) / 2, math.nan))
@@ -179,7 +185,7 @@ def _swept(quotes: Quotes) -> Quotes:
         rows = np.flatnonzero((quotes.symbol == symbol) & quotes.legible)
         series = np.unique(quotes.expiry[rows] + 1j * quotes.strike[rows], return_inverse=True)[1]
         stamp[rows] = timing.sweep_ends(stamp[rows], 2 * series + quotes.is_call[rows])
-    return quotes._replace(stamp=stamp, dated_close=stamp)
+    return quotes._replace(stamp=stamp, quoted=stamp)
 
 
 def _why_illegible(sheet: Sheet, quotes: Quotes) -> str:

@@ -9,19 +9,20 @@ from pydantic import ValidationError
 
 from fincompute.device.threads import thread_map
 from fincompute.errors import InputError
+from fincompute.market.cells import spell
 from fincompute.market.chain import Chain
 from fincompute.market.cleaning import Cleaned, Drop, as_given, clean
 from fincompute.market.columns import read_sheet
 from fincompute.market.files import find_files
 from fincompute.market.quotes import Quotes, read_quotes
 from fincompute.market.repeats import mark_repeats
-from fincompute.market.sessions import spell
 from fincompute.market.settings import ReadSettings
 from fincompute.market.snapshots import Snapshots, sort_quotes
 
 FEWEST_QUOTES = 5
 FEWEST_BIDS = 0.2
 """The share of live contracts that must have a bid. While a market is open, all those in the money do."""
+MOST_ARBITRAGE = 0.25
 REASONS = [reason.name for reason in Drop]
 
 
@@ -105,10 +106,15 @@ class _Reading(NamedTuple):
         quotes, carry, sheet = snapshots.quotes, forwards.carry, snapshots.sheet
         rows = np.flatnonzero(drop == 0)
         of, shift = snapshots.slice_of[rows], shift[rows]
-        columns = (
-            carry.tau[of], quotes.strike[rows], quotes.is_call[rows], quotes.bid[rows] + shift,
-            quotes.ask[rows] + shift, carry.forward[of], np.exp(-carry.rate * carry.tau)[of],
-        )  # fmt: skip
+        columns: dict[str, Any] = {
+            "tau": carry.tau[of],
+            "strike": quotes.strike[rows],
+            "is_call": quotes.is_call[rows],
+            "bid": quotes.bid[rows] + shift,
+            "ask": quotes.ask[rows] + shift,
+            "forward": carry.forward[of],
+            "discount": np.exp(-carry.rate * carry.tau)[of],
+        }
         bounds = np.searchsorted(rows, np.append(snapshots.starts, len(drop))).tolist()
         cell = snapshots.owner[snapshots.slice_of] * len(Drop) + drop
         counts = np.bincount(cell, minlength=len(snapshots.starts) * len(Drop)).reshape(-1, len(Drop))
@@ -121,7 +127,7 @@ class _Reading(NamedTuple):
         for index, count in enumerate(counts.tolist()):
             notes = [*sheet.notes, *(note for applies, note in forwards.notes if applies[index])]
             if snapshots.time[index] != snapshots.stamp[index]:
-                when = spell(snapshots.time[index])
+                when = spell(time[index])
                 notes.append(
                     f"Stamped while {sheet.sessions.name} was closed: valued at {when} (set exchange)."
                 )
@@ -130,18 +136,21 @@ class _Reading(NamedTuple):
                     f"{len(unread)} rows of {sheet.source} cannot be read, the first on line {unread[0]}."
                 )
             chain = Chain(
-                snapshots.symbols[snapshots.symbol[index]], time[index], float(forwards.spot[index]),
-                *(column[bounds[index] : bounds[index + 1]] for column in columns),
+                symbol=snapshots.symbols[snapshots.symbol[index]],
+                time=time[index],
+                spot=float(forwards.spot[index]),
+                **{name: column[bounds[index] : bounds[index + 1]] for name, column in columns.items()},
                 dropped={reason: many for reason, many in zip(REASONS[1:], count[1:], strict=True) if many},
-                notes=tuple(notes), source=sheet.source, fingerprint=snapshots.fingerprints[index], stamp=stamp[index],
-            )  # fmt: skip
+                notes=tuple(notes),
+                source=sheet.source,
+                fingerprint=snapshots.fingerprints[index],
+                stamp=stamp[index],
+            )
             yield _judged(chain, count, sheet.settings)
 
     def dropped_rows(self) -> pd.DataFrame:
         snapshots, drop = self.snapshots, self.cleaned.drop
-        quotes = Quotes(
-            *map(np.concatenate, zip(snapshots.quotes.take(drop > 0), self.illegible, strict=True))
-        )
+        quotes = snapshots.quotes.take(drop > 0).join(self.illegible)
         reason = np.append(drop[drop > 0], np.full(len(self.illegible.line), Drop.unreadable))
         frame = pd.DataFrame(
             {
@@ -171,6 +180,11 @@ def _judged(chain: Chain, count: list[int], settings: ReadSettings) -> Chain:
         share = count[Drop.no_bid] / live
         return chain.refuse(
             "no_bids", f"{share:.0%} of its options have no bid. Save it while the market is open."
+        )
+    if count[Drop.arbitrage] > max(MOST_ARBITRAGE * live, FEWEST_QUOTES) and not settings.has_dividends:
+        reason = "Check that its calls and puts are not swapped, and the units of its strikes and prices."
+        return chain.refuse(
+            "arbitrage", f"{count[Drop.arbitrage]} of its {live} quotes allow arbitrage. {reason}"
         )
     if len(chain) >= (FEWEST_QUOTES if settings.clean else 1):
         return chain

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fincompute.market.cells import spell
 from fincompute.market.chain import Chain
 
 
@@ -37,10 +38,10 @@ class Repeats:
         )
         identity = (chain.symbol, chain.fingerprint, int(chain.stamp.astype(np.int64)))
         if min(same_quotes) < chain.stamp or identity in self._checked:
-            reason = f"Its quotes are those of the snapshot stamped {_spell(min(same_quotes))}."
+            reason = f"Its quotes are those of the snapshot stamped {spell(min(same_quotes))}."
         elif same_time < chain.stamp:
             reason = (
-                f"The market was closed, and its last close has a snapshot already, stamped {_spell(same_time)}. "
+                f"The market was closed, and its last close has a snapshot already, stamped {spell(same_time)}. "
                 "If the market was open, set exchange or time_zone."
             )
         else:
@@ -52,10 +53,6 @@ class Repeats:
 
 def _keys(symbol: str, fingerprint: str, time: np.datetime64) -> list[Hashable]:
     return [(symbol, part) for part in (int(time.astype("M8[s]").astype(np.int64)), *fingerprint.split())]
-
-
-def _spell(stamp: np.datetime64) -> str:
-    return f"{str(stamp.astype('M8[s]')).replace('T', ' ')} UTC"
 
 
 def mark_repeats(chains: Iterable[Chain]) -> list[Chain]:

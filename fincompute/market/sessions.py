@@ -1,7 +1,6 @@
 """An exchange's clock and trading days. Instants are whole seconds since 1970, and days are days since then."""
 
 from dataclasses import dataclass
-from datetime import time
 from functools import cache
 from typing import TypeAlias
 
@@ -39,7 +38,7 @@ class Sessions:
     def last_live(self, instants: Integers, overtime: Integers) -> Integers:
         """Each instant if options were trading, `overtime` seconds past the close included, or else their close."""
         session = np.maximum(np.searchsorted(self.opens, instants, side="right") - 1, 0)
-        return np.minimum(instants, self.closes[session] + overtime)
+        return np.asarray(np.minimum(instants, self.closes[session] + overtime))
 
     def clock(self, instants: Integers) -> Integers:
         """What the exchange's clock showed."""
@@ -74,10 +73,6 @@ def days_of(times: Times) -> Integers:
     return times.clock.view(np.int64) // DAY
 
 
-def seconds_of(moment: time) -> int:
-    return moment.hour * 3600 + moment.minute * 60 + moment.second
-
-
 def from_local(clock: Integers, zone: str) -> Integers:
     """The instants at which a zone's clock showed these times."""
     local = pd.DatetimeIndex(clock.view("datetime64[s]"))
@@ -90,7 +85,3 @@ def instants_of(times: Times, zone: str) -> Integers:
         return (times.clock - times.offset).view(np.int64)
     local = from_local(times.clock.view(np.int64), zone)
     return np.where(np.isnat(times.offset), local, (times.clock - times.offset).view(np.int64))
-
-
-def spell(instant: int) -> str:
-    return f"{str(np.datetime64(int(instant), 's')).replace('T', ' ')} UTC"

@@ -85,7 +85,7 @@ class Snapshots:
 
     def is_one_of(self, names: frozenset[str]) -> Flags:
         """Whether each snapshot's underlying is among these."""
-        return np.array([products.underlying(name) in names for name in self.symbols])[self.symbol]  # type: ignore[no-any-return]
+        return np.array([products.underlying(name) in names for name in self.symbols])[self.symbol]
 
     @cached_property
     def on_futures(self) -> Flags:
@@ -97,7 +97,7 @@ class Snapshots:
     @cached_property
     def _last_live(self) -> Integers:
         overtime = OVERTIME * self.is_one_of(products.LATE_CLOSE)
-        return self.sheet.sessions.last_live(self.quotes.dated_close[self.starts], overtime)
+        return self.sheet.sessions.last_live(self.quotes.quoted[self.starts], overtime)
 
     @cached_property
     def _slice_hashes(self) -> NDArray[np.uint64]:
@@ -122,7 +122,7 @@ class Snapshots:
     @cached_property
     def time(self) -> Integers:
         """When each snapshot is valued: at its stamp or, if the market was closed, at the last close."""
-        given = self.quotes.dated_close[self.starts]
+        given = self.quotes.quoted[self.starts]
         if not self.sheet.settings.clean or self.sheet.layout.futures:  # futures trade nearly all day
             return given
         closed = np.flatnonzero((self._last_live < given) & (given == self.stamp))

@@ -82,13 +82,6 @@ class Table:
     def text(self, column: int) -> Text:
         return Text.of(self.columns[column])
 
-    def number(self, cell: str) -> float:
-        """A number from outside the columns, spelled as they are. NaN if it is not one."""
-        try:
-            return cells.number(cell, self._decimal_mark)
-        except ValueError:
-            return float("nan")
-
     def numbers(self, column: int) -> NDArray[np.float64]:
         """A column as floats, with NaN for an empty cell."""
         array = self.columns[column]

@@ -1,8 +1,7 @@
 """When each row was quoted, and when its option expires."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import dateutil.parser
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,70 +9,77 @@ from fincompute.errors import InputError
 from fincompute.market import cells
 from fincompute.market.cells import Times
 from fincompute.market.columns import Sheet
-from fincompute.market.sessions import DAY, NEVER, Integers, days_of, from_local, instants_of, seconds_of
+from fincompute.market.sessions import DAY, NEVER, Integers, days_of, from_local, instants_of
 
 SWEEP_GAP = 600
 """Seconds between stamps that end a sweep."""
 
 
-class Stamps(NamedTuple):
-    """Each row's stamp, and the instant at which its bare date is valued (or the stamp, if it has a time)."""
+class Instants(NamedTuple):
+    """One entry a row."""
 
-    instant: Integers
-    dated_close: Integers
+    stamp: Integers
+    quoted: Integers
+    """The stamp or, for a bare date, the last close."""
+    expiry: Integers
+
+
+def read_instants(sheet: Sheet, morning: NDArray[np.bool_], if_monthly: NDArray[np.bool_]) -> Instants:
+    """Rows marked `morning` expire at the open, and so do those marked `if_monthly` on a third Friday."""
+    (dates, date_codes), (times, codes) = sheet.expiry_dates, _quote_times(sheet)
+    if sheet.settings.clean and sheet.sessions.name != "24/7":
+        dates, times = _bare_dates(dates, sheet), _bare_dates(times, sheet)
+    stamp, quoted = (instants[codes] for instants in _stamps(times, sheet))
+    unzoned = np.isnat(times.offset).all() and np.isnat(dates.offset).all()
+    if not sheet.settings.clean and unzoned and times.has_time.any() == dates.has_time.any():
+        term = dates.clock[date_codes] - times.clock[codes]  # as written, with no calendar
+        return Instants(stamp, quoted, (quoted.view("datetime64[s]") + term).view(np.int64))
+    opens, closes, monthly = (column[date_codes] for column in _settlements(dates, sheet))
+    return Instants(stamp, quoted, np.where(morning | (if_monthly & monthly), opens, closes))
 
 
 def _bare_dates(times: Times, sheet: Sheet) -> Times:
-    """Stamps at midnight, at the exchange or in UTC, as the dates that they stand for."""
+    """A column that is mostly midnights, at the exchange or in its own zone, as the dates that they stand for."""
     zoned = ~np.isnat(times.offset)
-    if not zoned.any():
-        return times
-    written = times.clock.view(np.int64)
-    local = sheet.sessions.clock(np.where(zoned, (times.clock - times.offset).view(np.int64), 0))
-    for clock in (local, written):
-        if not (clock[zoned] % DAY).any():
-            return cells.from_clock(np.where(zoned, clock, written).view("datetime64[s]"))
+    if zoned.any():
+        for clock in (
+            sheet.sessions.clock((times.clock - times.offset).view(np.int64)),
+            times.clock.view(np.int64),
+        ):
+            if (midnight := zoned & (clock % DAY == 0)).sum() > zoned.sum() / 2:
+                dates = cells.from_clock(clock.view("datetime64[s]"))
+                return Times._make(np.where(midnight, *pair) for pair in zip(dates, times, strict=True))
     return times
 
 
-def expiries(sheet: Sheet, morning: NDArray[np.bool_], if_monthly: NDArray[np.bool_]) -> Integers:
-    """Each row's expiry. A bare date expires at the close, or at the open for the rows marked."""
-    sessions, layout = sheet.sessions, sheet.layout
-    times, codes = sheet.expiry_dates
-    times = _bare_dates(times, sheet)
-    session = sessions.on_or_before(days_of(times))
+def _settlements(dates: Times, sheet: Sheet) -> tuple[NDArray[Any], ...]:
+    """For each expiry, the morning's settlement, the afternoon's, and whether it is a monthly."""
+    sessions, fixed = sheet.sessions, sheet.layout.expiry_time
+    session = sessions.on_or_before(days_of(dates))
     opens, closes = sessions.opens[session], sessions.closes[session]
-    if layout.expiry_time is not None:
-        opens = closes = from_local(
-            sessions.days[session] * DAY + seconds_of(layout.expiry_time), sessions.zone
-        )
-    exact = instants_of(times, sheet.zone) if times.has_time.any() else closes
-    opens, closes = (
-        np.where(sessions.covers(times), np.where(times.has_time, exact, usual), NEVER)
-        for usual in (opens, closes)
-    )
-    morning = morning | (if_monthly & sessions.is_monthly(session)[codes])
-    return np.where(morning, opens[codes], closes[codes])
+    if fixed is not None:
+        opens = closes = from_local(sessions.days[session] * DAY + cells.seconds_of(fixed), sessions.zone)
+    if dates.has_time.any():
+        opens, closes = np.where(dates.has_time, instants_of(dates, sheet.zone), (opens, closes))
+    return (*np.where(sessions.covers(dates), (opens, closes), NEVER), sessions.is_monthly(session))
 
 
-def stamps(sheet: Sheet) -> Stamps:
-    sessions = sheet.sessions
-    times, codes = _quote_times(sheet)
-    if sessions.name != "24/7":
-        times = _bare_dates(times, sheet)
+def _stamps(times: Times, sheet: Sheet) -> tuple[Integers, Integers]:
+    sessions, early = sheet.sessions, sheet.layout.before_close
     known = sessions.covers(times)
     days = np.where(known, days_of(times), sessions.days[0])
     session = sessions.on_or_before(days)
-    close = sessions.closes[session] - 60 * sheet.layout.before_close
+    quoted = sessions.closes[session] - 60 * early
     # A day without a session keeps a stamp of its own, which tells it from the day that it repeats.
-    instant = close + (days - sessions.days[session]) * DAY
+    stamp = quoted + (days - sessions.days[session]) * DAY
     if (known & ~times.has_time).any():
-        early = f"{sheet.layout.before_close} minutes before " if sheet.layout.before_close else "at "
-        sheet.note(f"No time of day: valued {early}the close of {sessions.name} (set quote_time).")
+        when = f"{early} minutes before" if early else "at"
+        sheet.note(f"No time of day: valued {when} the close of {sessions.name} (set quote_time).")
     if times.has_time.any():
-        exact = instants_of(times, _zone_of_stamps(times, sheet))
-        instant, close = np.where(times.has_time, exact, instant), np.where(times.has_time, exact, close)
-    return Stamps(np.where(known, instant, NEVER)[codes], close[codes])
+        stamp, quoted = np.where(
+            times.has_time, instants_of(times, _zone_of_stamps(times, sheet)), (stamp, quoted)
+        )
+    return np.where(known, stamp, NEVER), quoted
 
 
 def _zone_of_stamps(times: Times, sheet: Sheet) -> str:
@@ -98,10 +104,10 @@ def _quote_times(sheet: Sheet) -> tuple[Times, NDArray[np.int32]]:
     times, codes = _stated_times(sheet)
     if "time_of_day" in sheet.columns and not times.has_time.any():
         text = sheet.table.text(sheet.columns["time_of_day"])
-        seconds = np.array([_time_of_day(cell) or -1 for cell in text.values])
+        seconds = np.array([cells.time_of_day(cell) or -1 for cell in text.values])
         if (seconds >= 0).any():
-            pairs, codes = np.unique(codes.astype(np.int64) * len(seconds) + text.codes, return_inverse=True)
-            return _on_days(times.take(pairs // len(seconds)), seconds[pairs % len(seconds)]), codes.astype(
+            pairs, of_row = np.unique(codes.astype(np.int64) * len(seconds) + text.codes, return_inverse=True)
+            return _on_days(times.take(pairs // len(seconds)), seconds[pairs % len(seconds)]), of_row.astype(
                 np.int32
             )
     return times, codes
@@ -109,7 +115,7 @@ def _quote_times(sheet: Sheet) -> tuple[Times, NDArray[np.int32]]:
 
 def _given_times(given: str, sheet: Sheet) -> tuple[Times, NDArray[np.int32]]:
     """The setting in place of the file's stamps, provided that it merges no two snapshots."""
-    if (seconds := _time_of_day(given)) is None:
+    if (seconds := cells.time_of_day(given)) is None:
         times, codes = sheet.constant_time(given, "quote_time")
     else:
         dates, codes = _stated_times(sheet)
@@ -130,20 +136,13 @@ def _on_days(times: Times, seconds: Integers) -> Times:
     return Times(clock, times.offset, times.has_time | timed)
 
 
-def _time_of_day(text: str) -> int | None:
-    """Seconds since midnight, if the text is a time of day and no more."""
-    if ":" not in text[:3]:
-        return None
-    try:
-        return seconds_of(dateutil.parser.parse(text, ignoretz=True).time())
-    except (ValueError, OverflowError):
-        return None
-
-
 def _stated_times(sheet: Sheet) -> tuple[Times, NDArray[np.int32]]:
     """The best evidence in the file of when it was quoted."""
     if "time" in sheet.columns:
-        return _with_last_trades(*sheet.times("time"), sheet)
+        times, codes = sheet.times("time")
+        if times.has_time.mean() > 0.5:  # then midnight is a time like the others
+            times = times._replace(has_time=~np.isnat(times.clock))
+        return _with_last_trades(times, codes, sheet)
     if "time" in sheet.facts:
         return sheet.constant_time(sheet.facts["time"], "quote_time")
     if "days_to_expiry" in sheet.columns:
@@ -155,7 +154,7 @@ def _stated_times(sheet: Sheet) -> tuple[Times, NDArray[np.int32]]:
     if "last_trade" in sheet.columns:
         trades, _ = sheet.times("last_trade")
         cells_given = sheet.table.text(sheet.columns["last_trade"]).values
-        today = any(_time_of_day(cell) is not None for cell in cells_given)  # of a day that is not named
+        today = any(cells.time_of_day(cell) is not None for cell in cells_given)  # of a day that is not named
         if not today and not np.isnat(trades.clock).all():
             sheet.note("No quote time: taken from the latest trade (set quote_time).")
             return trades.take([np.argmax(trades.clock.view(np.int64))]), sheet.zeros

@@ -146,6 +146,30 @@ def test_without_cleaning_every_row_is_kept_on_a_flat_forward():
     assert (np.diff(np.lexsort((chain.is_call, chain.strike, chain.tau))) == 1).all()
 
 
+@pytest.mark.parametrize(
+    ("stamp", "expiry", "seconds"),
+    [
+        (1328020230, 1329541200, 1520970),  # a Saturday's midnight in New York
+        ("2012-01-31 14:30:30", "2012-07-21 04:00:00", 171 * 86400 + 48570),
+        ("2012-01-31", "2012-07-21", 172 * 86400),
+    ],
+)
+def test_without_cleaning_times_are_as_written(stamp, expiry, seconds):
+    frame = made.quotes(expiries=made.EXPIRIES[:1]).assign(timestamp=stamp, expiration=expiry)
+    assert made.one(frame, clean=False).tau[0] == seconds / (365 * 86400)
+
+
+@pytest.mark.parametrize("fault", ["swapped kinds", "strikes in thousandths", "prices in cents"])
+def test_a_snapshot_that_makes_no_sense_is_refused(fault):
+    frame = made.quotes()
+    change = {
+        "swapped kinds": {"type": frame.type.map({"C": "P", "P": "C"})},
+        "strikes in thousandths": {"strike": frame.strike * 1000},
+        "prices in cents": {"bid": frame.bid * 100, "ask": frame.ask * 100},
+    }
+    assert made.one(frame.assign(**change[fault])).status == "arbitrage"
+
+
 def test_a_snapshot_without_bids_is_refused():
     frame = made.quotes()
     frame.loc[frame.expiration != made.EXPIRIES[-1], ["bid", "ask"]] = 0
