@@ -59,12 +59,12 @@ def as_dataset(columns: Mapping[str, Any], *, single: bool = False) -> xr.Datase
             dims, values = ("quote",), column
         else:
             dims, values = ((), column.reshape(())) if single else (("snapshot",), column)
-        variables[name] = xr.Variable(dims, values, _attributes(name), fastpath=True)
+        variables[name] = xr.Variable(dims, values, attributes(name), fastpath=True)
     return xr.Dataset(variables, attrs={"fincompute_version": __version__})
 
 
 @cache
-def _attributes(name: str) -> dict[str, str]:
+def attributes(name: str) -> dict[str, str]:
     parameter = name.removesuffix("_stderr")
     meanings: dict[str, list[str]] = {}
     for model in MODELS.values():

@@ -141,7 +141,7 @@ def _print_remarks(rows: list[dict[str, Any]]) -> None:
             f"{count:,} {reason.replace('_', ' ')}" for reason, count in dropped.most_common()
         )
         print(f"Dropped {dropped.total():,} rows: {reasons}.")
-    _notify(list(dict.fromkeys(note for row in snapshots for note in row["notes"])))
+    notify(list(dict.fromkeys(note for row in snapshots for note in row["notes"])))
 
 
 def _print_failures(failed: list[dict[str, Any]], total: int) -> None:
@@ -151,10 +151,10 @@ def _print_failures(failed: list[dict[str, Any]], total: int) -> None:
         f"{row['symbol']} {minute(row['time'])}".strip() + f": {row['status']}. {row['reason']}"
         for row in failed
     )
-    _notify(list(dict.fromkeys(lines)))
+    notify(list(dict.fromkeys(lines)))
 
 
-def _notify(lines: list[str]) -> None:
+def notify(lines: list[str]) -> None:
     for line in lines[:MOST_NOTES]:
         notice(line)
     if len(lines) > MOST_NOTES:

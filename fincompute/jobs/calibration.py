@@ -1,7 +1,7 @@
 """Calibrate option files, into a history that later runs add to."""
 
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -14,10 +14,10 @@ from fincompute.calibration.settings import FitSettings
 from fincompute.calibration.variables import as_dataset
 from fincompute.device.choice import CPU, choose_device
 from fincompute.errors import InputError
-from fincompute.jobs.chain_job import ChainPaths, FittingJob, RunCutter, read_groups
+from fincompute.jobs.chain_job import ChainFilesJob, FittingJob, RunCutter, read_groups
 from fincompute.jobs.job import Plan, Round
 from fincompute.jobs.ledger import Ledger, StoredLedger
-from fincompute.market import Chain, find_files
+from fincompute.market import Chain
 from fincompute.store import History
 
 
@@ -34,19 +34,14 @@ def fit_batch(device: str, batch: Batch) -> Columns:
     )
 
 
-class CalibrationJob(FittingJob):
-    """Fit each snapshot in `paths` with each model."""
+class CalibrationJob(ChainFilesJob):
+    """Fit each snapshot with each model."""
 
     kind = "calibration"
 
-    paths: ChainPaths
-
     def plan(self) -> Plan:
-        files = find_files(self.paths)
-        if self.store is None:
-            return (yield from calibrate_files(self, files, Ledger(), follow_on=self.tie > 0))
-        with History(self.store) as history:
-            ledger = StoredLedger(history, set(map(str, files)))
+        with self.files() as files, History(self.store) if self.store else nullcontext() as history:
+            ledger = StoredLedger(history, set(map(str, files))) if history else Ledger()
             return (yield from calibrate_files(self, files, ledger, follow_on=self.tie > 0))
 
 

@@ -1,21 +1,24 @@
 """What the jobs that fit option files share: their settings, and reading the files a group at a time."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
 from fincompute.calibration.settings import FELLER_PARAMETERS, FitSettings, Loss, Search
 from fincompute.device.choice import has_gpu
 from fincompute.device.threads import thread_map
 from fincompute.jobs.job import Job
-from fincompute.jobs.settings import resolve
+from fincompute.jobs.settings import Settings, resolve
 from fincompute.market import Chain, ReadSettings, find_files, read_file
+from fincompute.market.synthetic import made_series
 from fincompute.models import model_class
 
 GROUP_BYTES = 2**24
@@ -33,13 +36,16 @@ def _found(path: Path) -> Path:
     return path
 
 
+Models = Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)]
+
+
 class FittingJob(Job):
     """How to read and fit chains. The settings are those of `read_chains`, under `read`, and `calibrate`.
 
     A parameter's name applies to each model that has it; one such as `vg.theta` applies to that model alone.
     """
 
-    model: Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)] = ("heston",)
+    model: Models = ("heston",)
     read: ReadSettings = ReadSettings()
     loss: Loss = "vol"
     bounds: dict[str, tuple[float, float]] = Field(default_factory=dict)
@@ -93,15 +99,45 @@ class FittingJob(Job):
         return "cuda" if self.device == "cuda" or (self.device == "auto" and has_gpu()) else "cpu"
 
 
-ChainPaths = Annotated[
-    tuple[Annotated[Path, AfterValidator(_found)], ...], BeforeValidator(_listed), Field(min_length=1)
-]
-"""Files, folders and globs, each of which must match something."""
+class Generated(Settings):
+    """Quotes made from a Heston model, in place of files."""
+
+    snapshots: PositiveInt = 78
+    every: str = "5min"
+    """A pandas frequency, such as 30s, or B for weekdays."""
+    seed: int = 0
+
+
+class ChainFilesJob(FittingJob):
+    """A job on a fixed set of files."""
+
+    paths: Annotated[tuple[Annotated[Path, AfterValidator(_found)], ...], BeforeValidator(_listed)] = Field(
+        default=(),
+        exclude=True,  # a store is keyed on the files' contents, not on the globs that found them
+    )
+    """Files, folders and globs, each of which must match something."""
+    generated: Generated | None = None
+
+    @model_validator(mode="after")
+    def _has_one_input(self) -> Self:
+        if bool(self.paths) == bool(self.generated):
+            raise ValueError("give either paths or a [generated] table")
+        return self
+
+    @contextmanager
+    def files(self) -> Iterator[list[Path]]:
+        if self.generated is None:
+            yield find_files(self.paths)
+            return
+        with TemporaryDirectory(prefix="fincompute-") as folder:
+            path = Path(folder, "generated.parquet")
+            made_series(**dict(self.generated))[0].to_parquet(path)
+            yield [path]
 
 
 def read_groups(
     files: list[Path], settings: ReadSettings, in_time_order: bool
-) -> Iterator[tuple[list[Chain], bool]]:
+) -> Generator[tuple[list[Chain], bool], None, None]:
     """Each group's chains by symbol and stamp, and whether it is the last. The next is read meanwhile."""
     if in_time_order and len(_grouped(files)) > 1:
         starts = thread_map(lambda file: min(map(_stamp, _read(file, settings))), files)

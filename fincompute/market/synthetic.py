@@ -10,7 +10,7 @@ from fincompute.models import Heston, Model
 
 YEAR = 365 * 86_400
 OPENING = pd.Timestamp("2025-03-03 09:35", tz="America/New_York")
-EXPIRIES = ["2025-03-28", "2025-04-25", "2025-06-27", "2025-09-26", "2025-12-26", "2026-06-26"]
+MONTHS_AHEAD = (0, 1, 3, 6, 9, 15)
 RATE, DIVIDEND = 0.04, 0.015
 TICK = 0.05
 
@@ -18,9 +18,12 @@ TICK = 0.05
 def made_quotes(
     model: Model, time: pd.Timestamp = OPENING, spot: float = 5000.0, symbol: str = "SPXW", tick: float = TICK
 ) -> pd.DataFrame:
-    """One snapshot: calls and puts on six expiries, quoted around the model's prices and rounded to the tick."""
-    closes = pd.DatetimeIndex(EXPIRIES, tz=OPENING.tz) + pd.Timedelta(hours=16)
-    grid = [closes.as_unit("s").asi8, np.arange(3000.0, 7001.0, 50.0), np.array(["C", "P"])]
+    """One snapshot: calls and puts on six expiries, quoted around the model's prices, to the tick."""
+    month = np.datetime64((time + pd.Timedelta(days=14)).strftime("%Y-%m"))
+    second_fridays = np.busday_offset(month + np.array(MONTHS_AHEAD) + 1, 1, roll="forward", weekmask="Fri")
+    closes = pd.DatetimeIndex(second_fridays + np.timedelta64(16, "h")).tz_localize(OPENING.tz)
+    gap = 5 * 10.0 ** np.floor(np.log10(spot / 250))
+    grid = [closes.as_unit("s").asi8, gap * (round(spot / gap) + np.arange(-40, 41)), np.array(["C", "P"])]
     maturity, strike, kind = (axis.ravel() for axis in np.meshgrid(*grid, indexing="ij"))
     stamp = int(time.timestamp())
     tau = (maturity - stamp) / YEAR

@@ -1,0 +1,131 @@
+"""Score each fit on the snapshot that follows it. Nothing after a snapshot enters its fit or its hedge."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from fincompute.calibration.batch import Run, fit_runs
+from fincompute.calibration.book import Quotes, gather, resolved_vols
+from fincompute.calibration.series import TOLERANCE
+from fincompute.calibration.settings import FitSettings
+from fincompute.device.choice import Device
+from fincompute.device.jit import Array
+from fincompute.fourier.grid import arrange
+from fincompute.fourier.slices import accuracy_for
+from fincompute.fourier.sums import DELTA
+from fincompute.fourier.surface import price_grid
+from fincompute.market import Chain
+
+MEASURES = {
+    "in_sample": "root mean square error in implied vol on the snapshot that was fitted",
+    "next_snapshot": "root mean square error in implied vol on the next snapshot, with parameters unchanged",
+    "hedging": "root mean square gain of a delta-hedged option by the next snapshot, as a share of the forward",
+}
+EXPIRIES = {"to 1 month": 1 / 12, "1 to 3 months": 0.25, "3 to 12 months": 1.0, "over 1 year": np.inf}
+MONEYNESS = {"far puts": -1.5, "puts": -0.5, "at the money": 0.5, "calls": 1.5, "far calls": np.inf}
+"""Each bucket's upper edge: in years, and in the quote's own standard deviations from the forward."""
+
+YEAR = np.timedelta64(365, "D")
+
+
+class _Pairs(NamedTuple):
+    """Snapshots and their successors, numbered alike, with the contracts that both quote."""
+
+    before: Quotes
+    after: Quotes
+    held: Array
+    """Indices into `before`."""
+    put_gain: Array
+    forward_gain: Array
+    """Undiscounted, over the earlier forward. By parity a hedged call gains what a hedged put does."""
+
+
+def score_runs(runs: Sequence[Sequence[Chain]], models: Sequence[FitSettings], device: Device) -> xr.Dataset:
+    """Fit all but the last chain of each run, and score each fit.
+
+    Errors are along `snapshot`. The sums of their squares by bucket, along `batch`, count only the snapshots
+    that every model fitted, so that all are judged on the same quotes.
+    """
+    fitted, following = [c for run in runs for c in run[:-1]], [c for run in runs for c in run[1:]]
+    pairs, count = _pair_up(fitted, following), len(fitted)
+    fits = [fit_runs([Run(run[:-1]) for run in runs], settings, device) for settings in models]
+    good = np.array([fit["status"] == "ok" for fit in fits])
+    errors = [_errors(pairs, settings, fit, device) for settings, fit in zip(models, fits, strict=True)]
+    scored = (pairs.before, pairs.after, Quotes(*(column[pairs.held] for column in pairs.before)))
+
+    shape = (len(EXPIRIES), len(MONEYNESS))
+    by_snapshot = np.empty((count, len(models), len(MEASURES)))
+    squares, quotes = np.empty((1, len(models), len(MEASURES), *shape)), np.empty((1, len(MEASURES), *shape))
+    for measure, these in enumerate(scored):
+        squared = np.array([each[measure] for each in errors]) ** 2
+        shared = np.isfinite(squared).all(axis=0) & np.isfinite(these.vol)
+        buckets = _buckets(these)[shared]
+        quotes[0, measure] = np.bincount(buckets, minlength=np.prod(shape)).reshape(shape)
+        for model, row in enumerate(squared):
+            squares[0, model, measure] = np.bincount(buckets, row[shared], np.prod(shape)).reshape(shape)
+            known = np.isfinite(row)
+            with np.errstate(invalid="ignore"):
+                totals = (np.bincount(these.snapshot[known], each, count) for each in (row[known], None))
+                by_snapshot[:, model, measure] = np.sqrt(np.divide(*totals))
+
+    names = dict.fromkeys(name for settings in models for name in settings.model_type.parameter_names())
+    rows = ("snapshot", "model")
+    return xr.Dataset(
+        {name: ("snapshot", fits[0][name]) for name in ("symbol", "time", "device")}
+        | {"status": (rows, np.transpose([fit["status"] for fit in fits]))}
+        | {
+            n: (rows, np.where(good, [fit.get(n, np.full(count, np.nan)) for fit in fits], np.nan).T)
+            for n in names
+        }
+        | {"snapshot_error": ((*rows, "measure"), by_snapshot)}
+        | {"squares": (("batch", "model", "measure", "expiry", "moneyness"), squares)}
+        | {"quotes": (("batch", "measure", "expiry", "moneyness"), quotes)}
+    )
+
+
+def _pair_up(fitted: Sequence[Chain], following: Sequence[Chain]) -> _Pairs:
+    before, after = gather(fitted), gather(following)
+    contracts = [_contracts(quotes, chains) for quotes, chains in ((before, fitted), (after, following))]
+    _, held, sold = np.intersect1d(*contracts, return_indices=True)
+    puts = [q.forward * q.time_value + np.maximum(q.strike - q.forward, 0) for q in (before, after)]
+    forward = before.forward[held]
+    return _Pairs(
+        before, after, held, (puts[1][sold] - puts[0][held]) / forward, after.forward[sold] / forward - 1
+    )
+
+
+def _contracts(quotes: Quotes, chains: Sequence[Chain]) -> Array:
+    """A key for each quote's pair, minute of expiry and strike. NumPy sorts complex numbers as pairs."""
+    years = np.array([(chain.time - np.datetime64(0, "s")) / YEAR for chain in chains])
+    minute = np.round((years[quotes.snapshot] + quotes.tau) * 365 * 1440)
+    return quotes.snapshot * 2.0**27 + minute + 1j * quotes.strike  # type: ignore[no-any-return]
+
+
+def _errors(pairs: _Pairs, settings: FitSettings, fit: dict[str, Array], device: Device) -> list[Array]:
+    """Each quote's error under each measure; NaN where the fit is not good."""
+    parameters = np.transpose([fit[name] for name in settings.model_type.parameter_names()])
+    parameters[fit["status"] != "ok"] = np.nan
+
+    def reprice(quotes: Quotes, varied: tuple[int, ...]) -> tuple[Array, Array]:
+        grid, point = arrange(quotes.tau, quotes.log_moneyness, quotes.snapshot)
+        owner = np.empty(len(grid.log_moneyness), np.int64)
+        owner[point] = quotes.snapshot
+        rows, accuracy = parameters[owner[grid.edges[:-1]]], accuracy_for(TOLERANCE, None)
+        values, errors = price_grid(device, settings.model_type, rows, grid, accuracy, varied)
+        values = np.where(errors.repeat(np.diff(grid.edges)) <= 10 * TOLERANCE, values, np.nan)[:, point]
+        return resolved_vols(quotes.log_moneyness, values[0], quotes.tau) - quotes.vol, values[-1]
+
+    in_sample, put_delta = reprice(pairs.before, (DELTA,))
+    return [
+        in_sample,
+        reprice(pairs.after, ())[0],
+        pairs.put_gain - put_delta[pairs.held] * pairs.forward_gain,
+    ]
+
+
+def _buckets(quotes: Quotes) -> Array:
+    deviations = np.nan_to_num(quotes.log_moneyness / (quotes.vol * np.sqrt(quotes.tau)))
+    expiry = np.searchsorted(list(EXPIRIES.values()), quotes.tau)
+    return expiry * len(MONEYNESS) + np.searchsorted(list(MONEYNESS.values()), deviations)
