@@ -90,7 +90,8 @@ def _translate_function(function: Any) -> Any:
     scope = source.__globals__ | {name: translate(v) for name, v in referenced_globals(source).items()}
     cells = tuple(CellType(translate(value)) for value in enclosed_values(source))
     twin = FunctionType(source.__code__, scope, source.__name__, source.__defaults__, cells)
-    return twin if SIMULATED else cuda.jit(device=True)(twin)
+    approximate = function.targetoptions.get("fastmath") is True  # float32 then uses the hardware's functions
+    return twin if SIMULATED else cuda.jit(device=True, fastmath=approximate)(twin)
 
 
 @cache
