@@ -31,9 +31,11 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
 
 import xarray as xr
+from pydantic import Field
 
 from fincompute.device.choice import DeviceName
 from fincompute.errors import FincomputeError
+from fincompute.jobs.schedule import Schedule
 from fincompute.jobs.settings import Settings, StorePath, content_hash
 from fincompute.store import JobStore
 
@@ -77,6 +79,8 @@ class Job(Settings):
 
     device: DeviceName = "auto"
     store: StorePath | None = None
+    schedule: Schedule | None = Field(default=None, exclude=True)
+    """When `fincompute serve` runs it. It has no bearing on what is computed."""
 
     @abstractmethod
     def plan(self) -> Plan:
