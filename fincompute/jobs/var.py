@@ -1,5 +1,6 @@
 """The value-at-risk job."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, Literal, Self
 
@@ -92,8 +93,15 @@ class VarJob(RiskJob):
     def _as_text(cls, date: Any) -> str | None:
         return None if date is None else str(as_date(date))
 
-    def plan(self) -> Plan:
-        plan = self._prepare()
+    @property
+    def request(self) -> Request:
+        return Request.checked(
+            self.level, self.horizon, self.trials, self.seed, self.dtype, self.sampling, self.confidence
+        )
+
+    def plan(self, fits: Sequence[Fit] | None = None) -> Plan:
+        """Any `fits` take the place of those in `calibration`."""
+        plan = self._prepare(fits)
         with self.open_store([simulation.valuations for simulation in plan.simulations]) as store:
             if (result := store.result) is not None:
                 return result
@@ -108,12 +116,10 @@ class VarJob(RiskJob):
             yield Round("Simulating", partial(plan.compute, self.device), batches[len(done) :], keep)
             return store.finish(combine(plan, done, CPU))
 
-    def _prepare(self) -> VarPlan:
-        request = Request.checked(
-            self.level, self.horizon, self.trials, self.seed, self.dtype, self.sampling, self.confidence
-        )
+    def _prepare(self, given: Sequence[Fit] | None) -> VarPlan:
+        request = self.request
         portfolio, history = self.read()
-        fits = self._newest_fits(portfolio.symbols)
+        fits = self._newest_fits(portfolio.symbols) if given is None else list(given)
         stated = history is None or self.correlation is not None
         model = self._stated_model(portfolio, fits) if stated else self.model
         market = market_of(portfolio, model, history, self.estimation, self.date)
