@@ -85,16 +85,21 @@ class _Planner:
     def batches(self, series: list[list[Chain]]) -> Iterator[Batch]:
         for settings in self._job.fit_settings:
             lacking = {chain for chains in series for chain in chains if self._ledger.lacks(chain, settings)}
-            runs = (self._run(chains, lacking, settings) for chains in series if lacking.intersection(chains))
+            runs = (run for chains in series for run in self._runs(chains, lacking, settings))
             for batch in in_batches(runs, self._job.device_kind):
                 yield Batch(settings, batch, [chain in lacking for run in batch for chain in run.chains])
 
-    def _run(self, chains: list[Chain], lacking: set[Chain], settings: FitSettings) -> Run:
+    def _runs(self, chains: list[Chain], lacking: set[Chain], settings: FitSettings) -> list[Run]:
         if not self._follow_on:
-            return Run(chains)
-        chains = [chain for chain in chains if chain in lacking]
-        previous = self._last_fit.get((chains[0].symbol, settings.model))
-        return Run(chains, self._ledger.stored_before(chains[0], settings) or previous)
+            return [Run(chains)] if lacking.intersection(chains) else []
+        runs: list[tuple[list[Chain], Previous | None]] = []
+        for chain in filter(lacking.__contains__, chains):
+            stored = self._ledger.stored_before(chain, settings)
+            # After a snapshot that came late, the next may have a stored fit that is nearer to it.
+            if not runs or (stored and stored.time > runs[-1][0][-1].time):
+                runs.append(([], stored or self._last_fit.get((chain.symbol, settings.model))))
+            runs[-1][0].append(chain)
+        return [Run(*run) for run in runs]
 
     def combine(self, batch: Batch, fits: Columns) -> None:
         self._ledger.add(fits)
