@@ -32,7 +32,12 @@ def run_stages(job: Job, workers: Workers, progress: Progress = no_progress) -> 
     def complete(round_: Round[Any, Any]) -> None:
         _round_task(round_.message, partial(run_round, round_, workers, job.device, progress))
 
-    return follow(job.plan(), complete)
+    result = follow(job.plan(), complete)
+    if job.kind == "recalibration":
+        from fincompute.flows.announce import announce
+
+        announce(result)
+    return result
 
 
 def run_workload(job: Job, workers: Workers, progress: Progress = no_progress) -> xr.Dataset:

@@ -4,19 +4,20 @@ import importlib
 from pathlib import Path
 from typing import Annotated
 
+import xarray as xr
 from cyclopts import Parameter
 
 from fincompute.cli.options import execute
 from fincompute.cli.output import show_any
 from fincompute.device.choice import DeviceName, has_gpu
-from fincompute.jobs import load_job
+from fincompute.jobs import Job, load_job
 from fincompute.jobs.settings import absolute_location
 
 # The module and function, of `(result, as_json)`, with which each kind's own command shows its result.
 SHOWN_BY = {
     "calibration": ("calibrate", "show"),
     "calibration-backtest": ("backtest_calibration", "show"),
-    "recalibration": ("calibrate", "show"),
+    "recalibration": ("serve", "show"),
     "price": ("price", "show"),
     "var": ("var", "show"),
     "var-backtest": ("var", "show_backtest"),
@@ -51,9 +52,19 @@ def run(
     json
         Print only JSON on standard output.
     """
+    job = load_with(job_file, store, device)
+    show_result(job, execute(job, None if cluster == "none" else cluster or default_cluster(job)), json)
+
+
+def load_with(job_file: Path, store: str | None, device: DeviceName | None) -> Job:
     given = {"store": absolute_location(store), "device": device}
-    job = load_job(job_file, **{name: value for name, value in given.items() if value})
-    cluster = cluster or ("cuda" if job.device == "cuda" or (job.device == "auto" and has_gpu()) else "local")
+    return load_job(job_file, **{name: value for name, value in given.items() if value})
+
+
+def default_cluster(job: Job) -> str:
+    return "cuda" if job.device == "cuda" or (job.device == "auto" and has_gpu()) else "local"
+
+
+def show_result(job: Job, result: xr.Dataset, as_json: bool) -> None:
     module, function = SHOWN_BY[job.kind]
-    show = getattr(importlib.import_module(f"fincompute.cli.{module}"), function, show_any)
-    show(execute(job, None if cluster == "none" else cluster), json)
+    getattr(importlib.import_module(f"fincompute.cli.{module}"), function, show_any)(result, as_json)

@@ -8,9 +8,13 @@ from fincompute.calibration.batch import Columns, join, select_rows
 from fincompute.calibration.series import Previous
 from fincompute.calibration.settings import FitSettings
 from fincompute.calibration.variables import as_dataset
+from fincompute.jobs.lookback import RECENT_BLOCKS, Lookback
+from fincompute.jobs.time_index import Integers, nanoseconds
 from fincompute.market import Chain, Repeats
 from fincompute.store import History, RowKey
 from fincompute.store.history import find_rows
+
+REPEAT_MEMORY = np.timedelta64(1, "h")
 
 
 class Ledger:
@@ -49,30 +53,22 @@ class Ledger:
 class StoredLedger(Ledger):
     """Commits fits to a history as they come. Its result leaves their quotes there, so memory stays flat.
 
-    Parameters
-    ----------
-    sources
-        The job's files. If two hold one snapshot, the later corrects the earlier, once and for all.
-    memory
-        How far back to look for the snapshot that a new one repeats, or starts from; by default all the way.
+    `sources` are the job's files. If two hold one snapshot, the later corrects the earlier, once and for all.
     """
 
-    def __init__(
-        self, history: History, sources: Collection[str], memory: np.timedelta64 | None = None
-    ) -> None:
+    def __init__(self, history: History, sources: Collection[str]) -> None:
         super().__init__()
-        self._history, self._sources, self._memory = history, sources, memory
+        self._history, self._sources = history, sources
+        self.lookback = Lookback(history)
         self._row_of: dict[tuple[RowKey, str], int] = {}
         self._latest: dict[RowKey, tuple[int, str]] = {}
         self._recalled = np.zeros(history.size("snapshot"), bool)
         self._rows: list[int] = []
 
     def recall(self, chains: Sequence[Chain]) -> None:
-        times = [chain.time for chain in chains if not np.isnat(chain.time)]
-        since = min(times) - self._memory if self._memory and times else None
         if self._recalled.all():
             return
-        rows = find_rows(self._history, {chain.symbol for chain in chains}, time=since and slice(since, None))
+        rows = self._related_rows(chains)
         rows = rows[rows < len(self._recalled)]
         rows = rows[~self._recalled[rows]]
         self._recalled[rows] = True
@@ -97,22 +93,19 @@ class StoredLedger(Ledger):
         return False
 
     def stored_before(self, chain: Chain, settings: FitSettings) -> Previous | None:
-        since = chain.time - self._memory if self._memory else None
-        rows = find_rows(self._history, chain.symbol, settings.model, slice(since, chain.time - 1))
-        names = settings.model_type.parameter_names()
-        stored = self._read(rows, ["time", "status", "settings_hash", "loss", *names])
-        if (
-            not len(rows)
-            or not (good := (stored["status"] == "ok") & (stored["settings_hash"] == settings.digest)).any()
-        ):
+        if (fit := self.lookback.latest_good(chain.symbol, settings.digest, chain.time)) is None:
             return None
-        i = np.flatnonzero(good & (stored["time"] == stored["time"][good].max()))[-1]
-        return Previous(np.array([stored[name][i] for name in names]), stored["loss"][i], stored["time"][i])
+        parameters = np.array([fit[name] for name in settings.model_type.parameter_names()])
+        return Previous(parameters, fit["loss"], fit["time"])
 
     def add(self, fits: Columns) -> None:
         first = self._history.size("snapshot")
-        self._history.append(as_dataset(fits))
+        self._history.append(as_dataset(fits), also=self.lookback.index.unsaved())
         self._rows += range(first, self._history.size("snapshot"))
+
+    def _related_rows(self, chains: Sequence[Chain]) -> Integers:
+        """The rows that these snapshots may be, correct or repeat."""
+        return find_rows(self._history, {chain.symbol for chain in chains})
 
     def _parts(self) -> list[Columns]:
         return [self._read(np.unique(self._rows), None), *self._unstored]
@@ -120,3 +113,33 @@ class StoredLedger(Ledger):
     def _read(self, rows: np.ndarray, names: list[str] | None) -> Columns:
         stored = self._history.read(names=names, rows={"snapshot": rows})
         return {str(name): variable.values for name, variable in stored.variables.items()}
+
+
+class RecentLedger(StoredLedger):
+    """For a job that runs again and again: it reads only near the snapshots at hand, in any history.
+
+    A snapshot is a repeat if it has the quotes of the good one before it, or of one in the hour before that.
+    The result leaves out the first `reported` rows, which an earlier run has answered for.
+    """
+
+    def __init__(
+        self, history: History, sources: Collection[str], settings: Sequence[FitSettings], reported: int
+    ) -> None:
+        super().__init__(history, sources)
+        self.lookback.most_blocks = RECENT_BLOCKS
+        self._settings, self._reported = settings, reported
+
+    def _related_rows(self, chains: Sequence[Chain]) -> Integers:
+        timed = [chain for chain in chains if not np.isnat(chain.time)]
+        spans = [(chain.time, chain.stamp or chain.time) for chain in timed]
+        for chain in timed:
+            found = filter(None, (self.stored_before(chain, settings) for settings in self._settings))
+            if fit := next(found, None):
+                spans.append((fit.time - REPEAT_MEMORY, fit.time))
+        # An interrupted run's rows, among which those of unreadable files have no time to be found by.
+        rows = np.arange(self._reported, len(self._recalled) if len(timed) < len(chains) else 0)
+        return np.union1d(rows, self.lookback.index.rows(*nanoseconds(spans).T)) if spans else rows
+
+    def _parts(self) -> list[Columns]:
+        self._rows = [row for row in self._rows if row >= self._reported]
+        return super()._parts()

@@ -1,0 +1,124 @@
+"""`fincompute serve`."""
+
+import signal
+import sys
+import traceback
+from contextlib import ExitStack, suppress
+from datetime import datetime
+from pathlib import Path
+
+import xarray as xr
+
+from fincompute.cli.output import as_text, explain_error, notice
+from fincompute.cli.run import default_cluster, load_with, show_result
+from fincompute.device.choice import DeviceName
+from fincompute.errors import FincomputeError, InputError
+from fincompute.jobs import Job
+
+MOST_ALERTS = 8
+
+
+def serve(
+    job_file: Path,
+    /,
+    *,
+    cluster: str | None = None,
+    store: str | None = None,
+    device: DeviceName | None = None,
+    port: int = 0,
+) -> None:
+    """Run a job file now, and then on its schedule until Ctrl-C.
+
+    It uses the Prefect server that PREFECT_API_URL names, or else starts one and prints its address.
+
+    Parameters
+    ----------
+    job_file
+        A TOML file with the job's kind, its settings and a [schedule] table.
+    cluster
+        local, cuda, or a scheduler's address. The default is cuda if the job can use a GPU here, else local.
+    store
+        A store to use in place of the file's.
+    device
+        A device to use in place of the file's.
+    port
+        The port of the Prefect server that it starts; by default any that is free.
+    """
+    job = load_with(job_file, store, device)
+    if (schedule := job.schedule) is None:
+        raise InputError(
+            f'{job_file} has no schedule. Add a [schedule] table with, say, cron = "*/5 * * * *".'
+        )
+
+    from filelock import FileLock, Timeout
+
+    from fincompute.flows import Session
+    from fincompute.flows.schedule import deployed, deployment_name, next_run
+    from fincompute.flows.workload import reporting_to
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    due, name = next_run(schedule), deployment_name(job_file)
+    beside = Path(job.store) if job.store and "://" not in job.store else job_file
+    (home := beside.parent / f".{name}.prefect").mkdir(parents=True, exist_ok=True)
+    with ExitStack() as held:
+        try:
+            held.enter_context(FileLock(home / "serve.lock", timeout=0))
+        except Timeout:
+            raise InputError(f"{job_file} is being served already. Stop that process first.") from None
+        session = held.enter_context(Session(cluster or default_cluster(job), home, port))
+        workers = session.workers
+        held.enter_context(reporting_to(session.api_url))
+        deployment = held.enter_context(deployed(job, schedule, name))
+        _say(f"Prefect: {session.api_url.removesuffix('/api')} (PREFECT_API_URL={session.api_url})")
+        _say(f"Dask: {session.scheduler_address}")
+        _say(f"Serving fincompute-{job.kind}/{name}: a run now, and on schedule from {due}. Ctrl-C stops it.")
+        for run, result in deployment.runs(workers):
+            _tell(job, f"{datetime.now():%Y-%m-%d %H:%M:%S} {run}", result)
+
+
+def _say(line: str) -> None:
+    print(as_text(line), flush=True)
+
+
+def _tell(job: Job, run: str, result: xr.Dataset | Exception) -> None:
+    if isinstance(result, FincomputeError | OSError):
+        notice(f"{run} failed: {explain_error(result)}")
+    elif isinstance(result, Exception):
+        notice(f"{run} failed:\n{''.join(traceback.format_exception(result))}")
+    elif job.kind == "recalibration":
+        good = int((result["status"] == "ok").sum()) if "status" in result else 0
+        others = result.sizes.get("snapshot", 0) - good
+        _say(f"{run}: {good:,} new fits" + (f", and {others:,} failed or refused" if others else ""))
+        _show_risk_and_alerts(result)
+    else:
+        _say(f"{run}:")
+        with suppress(SystemExit):
+            show_result(job, result, as_json=False)
+        sys.stdout.flush()
+
+
+def show(result: xr.Dataset, as_json: bool) -> None:
+    """Show one run of a recalibration: its fits as `calibrate` does, and the rest on standard error."""
+    from fincompute.cli import calibrate
+
+    if not result.sizes.get("snapshot"):
+        notice("The inbox has nothing new.")
+    try:
+        calibrate.show(result.drop_dims(["alert", "estimate"], errors="ignore"), as_json)
+    finally:
+        _show_risk_and_alerts(result)
+
+
+def _show_risk_and_alerts(result: xr.Dataset) -> None:
+    from fincompute.cli.calibrate import minute
+    from fincompute.jobs.recalibration import part
+
+    for row in part(result, "estimate").itertuples():
+        figures = f"{as_text(row.var)} ({as_text(row.var_low)} to {as_text(row.var_high)})"
+        notice(f"{row.horizon}-day VaR at {100 * row.level:g}%: {figures}; ES {as_text(row.es)}")
+    alerts = part(result, "alert")
+    for alert in alerts.tail(MOST_ALERTS).itertuples():
+        about = filter(None, (alert.kind, alert.symbol, alert.model, minute(alert.time.to_datetime64())))
+        notice(f"{' '.join(about)}: {alert.message}")
+    if len(alerts) > MOST_ALERTS:
+        notice(f"... and {len(alerts) - MOST_ALERTS:,} more, in the store's group 'alerts'.")
