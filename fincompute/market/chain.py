@@ -36,7 +36,7 @@ class Chain:
     """What the file lacked and was inferred."""
     source: str = ""
     fingerprint: str = ""
-    """Hashes of the quotes as the file gives them, without their stamp, by which `Repeats` knows them again."""
+    """Hashes of the file's quotes without their stamp, by which `Repeats` knows them again."""
     stamp: np.datetime64 | None = None
     """When the file says that it was saved, in UTC. It is later than `time` if the market was closed."""
 

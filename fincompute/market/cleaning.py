@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from fincompute.market.american import Carry, exercise_premiums
 from fincompute.market.black import time_values, total_vols
-from fincompute.market.forwards import Forwards, Terms, find_forwards
+from fincompute.market.forwards import Forwards, find_forwards
 from fincompute.market.parity import Curve
 from fincompute.market.quotes import Flags, Floats
 from fincompute.market.sessions import Integers
 from fincompute.market.snapshots import Snapshots, group_of, starts_of
+from fincompute.market.terms import Terms
 
 USUAL_MIN_DAYS, ENOUGH_EXPIRIES = 7, 3
 LAST_MINUTES = 15
@@ -23,7 +24,7 @@ WIDEST_SPREAD = 0.5
 SPIKE = 0.1
 """How far, as a share, a vol must stand from both its neighbours' to take the blame for an arbitrage."""
 LEAST_EXCESS = 0.3
-"""An American quote must pass its exercise value by this share of its time value, or it says little of the vol."""
+"""An American quote must pass its exercise value by this share of its time value to tell of the vol."""
 PREMIUM_STEPS, PREMIUM_PASSES, PREMIUM_TOLERANCE = 96, 30, 1e-4
 
 
@@ -181,7 +182,11 @@ def _judge(smile: _Smile, snapshots: Snapshots) -> NDArray[np.uint8]:
     _mark(drop, smile.exercised, Drop.exercised)
     _mark(drop, ~(vol > 0), Drop.arbitrage)
     vega = np.exp(-0.5 * (0.5 * vol - smile.log_moneyness / vol) ** 2) / math.sqrt(2 * math.pi)
-    _mark(drop, 2 * smile.half_spread > WIDEST_SPREAD * vol * vega, Drop.wide_spread)
+    _mark(
+        drop,
+        smile.half_spread > np.minimum(WIDEST_SPREAD / 2 * vol * vega, smile.time_value),
+        Drop.wide_spread,
+    )
     for side in [True] if settings.sides == "otm" else [smile.is_call, ~smile.is_call]:
         drop[_spikes(smile, np.flatnonzero((drop == 0) & side))] = Drop.arbitrage
 
@@ -203,7 +208,7 @@ def _judge(smile: _Smile, snapshots: Snapshots) -> NDArray[np.uint8]:
 
 
 def _spikes(smile: _Smile, rows: Integers) -> Integers:
-    """Quotes whose vol stands apart from both neighbours', beside a butterfly that can be sold for a credit."""
+    """Quotes whose vol stands apart from both neighbours', beside a butterfly that is free to buy."""
     if len(rows) < 3:
         return rows[:0]
     of, vol, margin = smile.of[rows], smile.total_vol[rows], smile.half_spread[rows]

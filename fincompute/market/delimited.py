@@ -52,6 +52,7 @@ def read_delimited(data: bytes, source: str, choose: Chooser | None) -> Delimite
         raise InputError(f"{source} is neither UTF-8 text nor Parquet. Save it as CSV UTF-8.")
     delimiter, start, header, width = _find_header(lines, choose)
     chosen, begin = chosen_columns(header, choose), sum(map(len, head[: start + 1]))
+    data = _without_stray_quote(data, delimiter)
     end, footer = _find_footer(data, begin, delimiter)
     table, skipped = _read_rows(pa.py_buffer(data)[begin:end], delimiter, width, chosen)
     numbers = np.delete(np.arange(len(table) + len(skipped)), [row.number - 1 for row in skipped]) + start + 2
@@ -76,6 +77,14 @@ def _first_lines(data: bytes) -> list[bytes]:
     while len(lines := data[:size].splitlines(keepends=True)) <= HEAD_LINES and size < min(len(data), 2**22):
         size *= 8
     return lines[:HEAD_LINES]
+
+
+def _without_stray_quote(data: bytes, delimiter: str) -> bytes:
+    """A quote that is never closed would take the rest of the file into its cell."""
+    if b'"' not in data or data.count(b'"') % 2 == 0:
+        return data
+    opening = rb'(?m)(^|[%s])"(?=[^"\n]*$)' % delimiter.encode()
+    return re.sub(opening, rb"\1 ", data, count=1)
 
 
 def _is_remark(line: str, delimiter: str) -> bool:

@@ -2,6 +2,7 @@
 
 import glob
 import gzip
+import io
 import os
 import zipfile
 import zlib
@@ -15,7 +16,7 @@ PathLike = str | os.PathLike[str]
 SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".gz", ".zip", ".parquet", ".pq", ".json")
 MAX_BYTES = 2**30
 """The largest file, once unpacked. A file is read whole."""
-GZIP_CHUNK = 2**23
+GZIP_CHUNK = 2**21
 
 
 def find_files(paths: PathLike | Iterable[PathLike]) -> list[Path]:
@@ -66,14 +67,12 @@ def _gunzip(file: BinaryIO, path: Path) -> bytes:
     packed = file.seek(-4, os.SEEK_END)
     stated = int.from_bytes(file.read(4), "little")
     file.seek(0)
-    stream, chunks = gzip.GzipFile(fileobj=file), list[bytes]()
-    while chunk := stream.read(GZIP_CHUNK):
-        size = len(chunks) * GZIP_CHUNK + len(chunk)
-        chunks.append(chunk)
-        # The stated size wraps at 4 GiB, and is noise in a file cut short, so the rate so far must bear it out.
-        projected = size * packed / file.tell()
-        check_size(path, max(size, projected / 3, min(stated, 2 * projected)))
-    return b"".join(chunks)
+    stream, unpacked = gzip.GzipFile(fileobj=file), io.BytesIO()
+    while unpacked.write(stream.read(GZIP_CHUNK)):
+        # The stated size wraps at 4 GiB and is noise in a file cut short, so the rate must bear it out.
+        projected = unpacked.tell() * packed / file.tell()
+        check_size(path, max(unpacked.tell(), projected / 3, min(stated, 2 * projected)))
+    return unpacked.getvalue()
 
 
 def _unzip(archive: zipfile.ZipFile, path: Path) -> bytes:

@@ -53,7 +53,7 @@ class Layout(BaseModel):
     contract_form: Pattern = ""
     """What its contract codes must match, if the signature alone is not enough."""
     columns: dict[Role, str | tuple[str, ...]] = {}
-    """Each role's column, or several to try. `Bid.1` is the second `Bid`. Other roles keep their usual names."""
+    """Each role's column, or several to try; `Bid.1` is the second `Bid`. Others keep their usual names."""
     strike_unit: Positive = 1.0
     """What one unit of the strike column is worth: 0.001 for thousandths."""
     price_unit: Positive = 1.0

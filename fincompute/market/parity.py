@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fincompute.device.jit import cpu_kernel, routine
-from fincompute.market.quotes import Floats
+from fincompute.market.quotes import Flags, Floats
 from fincompute.market.sessions import Integers
 
 PRIOR_RATE, PRIOR_SPREAD = 0.02, 0.05
@@ -32,6 +32,9 @@ class Pairs(NamedTuple):
     call: Floats
     put: Floats
     spread: Floats
+
+    def take(self, chosen: Flags) -> "Pairs":
+        return Pairs._make(column[chosen] for column in self)
 
 
 class Curve(NamedTuple):
@@ -56,7 +59,7 @@ def european_gaps(pairs: Pairs, curve: Curve, tau: Floats) -> Gaps:
 
 
 def fit_parity(
-    gaps_at: Callable[[Curve], Gaps], pairs: Pairs, start: Curve, tau: Floats, owner: Integers, *,
+    gaps_at: Callable[[Curve], Gaps], pairs: Pairs, tau: Floats, owner: Integers, start: Curve, *,
     free_rate: bool, passes: int,
 ) -> Curve:  # fmt: skip
     """Improve on `start`. A slice without pairs keeps its forward, and takes its rate from its neighbours."""
@@ -71,7 +74,7 @@ def fit_parity(
             smooth = _smooth_rates(owner, tau, rate + slope, variance).clip(LOWEST_RATE, HIGHEST_RATE)
             level, rate = level - centre * (smooth - rate), smooth
         forward = forward + level
-    return Curve(forward, rate)
+    return Curve(np.where(forward > 0, forward, math.nan), rate)
 
 
 @routine

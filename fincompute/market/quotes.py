@@ -45,10 +45,10 @@ class Quotes(NamedTuple):
     """A contract changed by a split or a merger, which no longer delivers the usual shares."""
 
     def take(self, rows: Any) -> "Quotes":
-        return self._make(column[rows] for column in self)
+        return Quotes._make(column[rows] for column in self)
 
     def join(self, other: "Quotes") -> "Quotes":
-        return self._make(np.concatenate(pair) for pair in zip(self, other, strict=True))
+        return Quotes._make(np.concatenate(pair) for pair in zip(self, other, strict=True))
 
 
 def _each(text: Text, test: Any) -> NDArray[Any]:
@@ -155,9 +155,9 @@ def _spots(sheet: Sheet) -> Floats:
             spot[:] = cells.number(
                 sheet.facts["spot"], "," if re.search(r",\d*$", sheet.facts["spot"]) else "."
             )
-    if not (spot > 0).all():
+    if not (sound := (spot > 0) & (spot < math.inf)).all():
         bid, ask = sheet.numbers("spot_bid"), sheet.numbers("spot_ask")
-        spot = np.where(spot > 0, spot, np.where((bid > 0) & (ask > 0), (bid + ask) / 2, math.nan))
+        spot = np.where(sound, spot, np.where((bid > 0) & (ask >= bid), (bid + ask) / 2, math.nan))
     return spot
 
 
@@ -170,13 +170,12 @@ def _from_coin(quotes: Quotes, symbols: list[str], sheet: Sheet) -> Quotes:
         if "_" not in name and len(asks) and np.median(asks) < MOST_COINS:  # SOL_USDC settles in dollars
             worth[rows] = quotes.forward[rows]
             sheet.note(f"{name} prices are in coin: multiplied by each row's forward.")
-    if not (worth > 0).any():
+    legible = quotes.legible & (worth > 0)
+    if not legible.any():
         raise InputError(
             f"{sheet.source} has prices in coin and no forward. Add the column underlying_price."
         )
-    return quotes._replace(
-        bid=quotes.bid * worth, ask=quotes.ask * worth, legible=quotes.legible & (worth > 0)
-    )
+    return quotes._replace(bid=quotes.bid * worth, ask=quotes.ask * worth, legible=legible)
 
 
 def _swept(quotes: Quotes) -> Quotes:
@@ -198,9 +197,9 @@ def _why_illegible(sheet: Sheet, quotes: Quotes) -> str:
     role = next((role for role, fault in faults.items() if fault), None)
     column = sheet.columns.get(role, sheet.columns.get("contract")) if role else None
     if column is None:
-        return f"{sheet.source}: no row can be read as a quote. Check its prices and dates, from line {quotes.line[0]}."
+        return f"{sheet.source}: no row can be read. Check its prices and dates, from line {quotes.line[0]}."
     cell = sheet.table.text(column).rows()[0]
     return (
-        f"{sheet.table.where(0, column)}: {cell[:40]!r} does not give the {role}, and no other row can be read "
-        "either. Correct the column, or declare a layout that names the right one."
+        f"{sheet.table.where(0, column)}: {cell[:40]!r} does not give the {role}, and no other row can "
+        "be read either. Correct the column, or declare a layout that names the right one."
     )

@@ -12,9 +12,9 @@ from fincompute.market.chain import Chain
 class Repeats:
     """Remembers snapshots, from a store and from the input, and refuses those that repeat one.
 
-    A repeat has the quotes of a snapshot with an earlier stamp, or was stamped while the market was closed and
-    is valued at the same close as one. A second copy within the input is a repeat too; a copy of a stored
-    snapshot is not, so that a second run finds its own results.
+    A repeat has the quotes of a snapshot with an earlier stamp, or was stamped while the market was closed
+    and is valued at the same close as one. A second copy within the input is a repeat too; a copy of a
+    stored snapshot is not, so that a second run finds its own results.
     """
 
     def __init__(self) -> None:
@@ -41,8 +41,8 @@ class Repeats:
             reason = f"Its quotes are those of the snapshot stamped {spell(min(same_quotes))}."
         elif same_time < chain.stamp:
             reason = (
-                f"The market was closed, and its last close has a snapshot already, stamped {spell(same_time)}. "
-                "If the market was open, set exchange or time_zone."
+                "The market was closed, and its last close has a snapshot already, stamped "
+                f"{spell(same_time)}. If the market was open, set exchange or time_zone."
             )
         else:
             self._checked.add(identity)

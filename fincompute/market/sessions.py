@@ -1,4 +1,4 @@
-"""An exchange's clock and trading days. Instants are whole seconds since 1970, and days are days since then."""
+"""An exchange's clock and trading days. Instants count seconds since 1970, and days count days."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -16,7 +16,7 @@ DAY = 86_400
 YEAR = 365 * DAY
 NEVER = np.iinfo(np.int64).min
 """A missing instant, which is NaT when viewed as a time."""
-FIRST_YEAR, LAST_YEAR = 1973, 2070
+FIRST_DAY, LAST_DAY = "1973-01-01", "2070-12-31"
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Sessions:
         return np.asarray((days >= self.days[0]) & (days <= self.days[-1]))
 
     def last_live(self, instants: Integers, overtime: Integers) -> Integers:
-        """Each instant if options were trading, `overtime` seconds past the close included, or else their close."""
+        """Each instant, or the last close before it. Options trade `overtime` seconds past a session."""
         session = np.maximum(np.searchsorted(self.opens, instants, side="right") - 1, 0)
         return np.asarray(np.minimum(instants, self.closes[session] + overtime))
 
@@ -60,9 +60,11 @@ def sessions_of(exchange: str) -> Sessions:
         raise InputError(
             f"The exchange {exchange!r} is not known. Give its code, such as XNYS, XLON or 24/7."
         )
-    dispatcher = exchange_calendars.calendar_utils.global_calendar_dispatcher
-    kind = dispatcher._calendar_factories[dispatcher.resolve_alias(exchange.upper())]
-    calendar = kind(kind.bound_min() or f"{FIRST_YEAR}-01-01", kind.bound_max() or f"{LAST_YEAR}-12-31")
+    try:
+        calendar = exchange_calendars.get_calendar(exchange.upper(), FIRST_DAY, LAST_DAY)
+    except ValueError:  # its holidays are known for fewer years
+        kind = type(exchange_calendars.get_calendar(exchange.upper()))
+        calendar = kind(kind.bound_min() or FIRST_DAY, kind.bound_max() or LAST_DAY)
     seconds = (
         nanos // 10**9 for nanos in (calendar.sessions_nanos, calendar.opens_nanos, calendar.closes_nanos)
     )

@@ -115,7 +115,7 @@ class Snapshots:
 
     @cached_property
     def fingerprints(self) -> list[str]:
-        """A hash of all of each snapshot's quotes, and one of those not yet expired: a repeat shares either."""
+        """A hash of each snapshot's quotes, and one of those not yet expired: a repeat shares either."""
         live = self.quotes.expiry[self.slice_starts] > self._last_live[self.owner]
         return [f"{a:016x} {b:016x}" for a, b in zip(self._hashes(True), self._hashes(live), strict=True)]
 
@@ -123,7 +123,7 @@ class Snapshots:
     def time(self) -> Integers:
         """When each snapshot is valued: at its stamp or, if the market was closed, at the last close."""
         given = self.quotes.quoted[self.starts]
-        if not self.sheet.settings.clean or self.sheet.layout.futures:  # futures trade nearly all day
+        if not self.sheet.settings.clean:
             return given
         closed = np.flatnonzero((self._last_live < given) & (given == self.stamp))
         time = self._last_live.copy()

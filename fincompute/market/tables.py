@@ -1,8 +1,7 @@
 """A file as people save it, read into a table of named columns.
 
-Delimited text (plain, gzipped or zipped), Parquet, JSON records and DataFrames all become a `Table`. Title rows, empty
-rows, a byte-order mark, the delimiter, the decimal mark and the spelling of headers and dates are dealt with
-here, so that no other reader needs to know of them.
+Delimited text (plain, gzipped or zipped), Parquet, JSON records and DataFrames all become a `Table`, so no
+other reader needs to know of title rows, delimiters, decimal marks, or the spelling of headers and dates.
 """
 
 import csv
@@ -205,7 +204,7 @@ def _from_frame(frame: Any, choose: Chooser | None, strict: bool) -> Table:
     def convert(series: Any) -> Any:
         try:
             return _plain(pa.array(series, from_pandas=True))
-        except pa.ArrowException:  # cells of mixed types
+        except (pa.ArrowException, OverflowError):  # cells of mixed types
             return _plain(pa.array(series.astype("string"), from_pandas=True))
 
     columns = {position: convert(frame.iloc[:, position]) for position in chosen_columns(header, choose)}

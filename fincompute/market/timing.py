@@ -39,7 +39,7 @@ def read_instants(sheet: Sheet, morning: NDArray[np.bool_], if_monthly: NDArray[
 
 
 def _bare_dates(times: Times, sheet: Sheet) -> Times:
-    """A column that is mostly midnights, at the exchange or in its own zone, as the dates that they stand for."""
+    """A column that is mostly midnights, at the exchange or in its own zone, as bare dates."""
     zoned = ~np.isnat(times.offset)
     if zoned.any():
         for clock in (

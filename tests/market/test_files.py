@@ -39,6 +39,7 @@ SAVED = {
     + TEXT.replace("\n", "\n\n,,,,,,,\n", 9)
     + "Source: a vendor,,,,,,,\n",
     "trailing delimiters": HEADER + "\n" + BODY.replace("\n", ",\n"),
+    "a stray quote": TEXT.replace("\n2024-09-30", '\n"2024-09-30', 1),
     "joined files": TEXT.replace("\n2024-09-30", f"\n{HEADER}\n2024-09-30", 1),
     **{
         form: dated(form)

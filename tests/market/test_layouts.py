@@ -48,17 +48,34 @@ def paper(q):
 
 def historical_option_data(q):
     return pick(
-        q, underlying="symbol", underlying_last="spot", optionroot="occ", type=q.type.map({"C": "call", "P": "put"}),
-        expiration=q.day.dt.strftime("%m/%d/%Y"), quotedate="03/13/2024", strike="strike", last=1.0, bid="bid", ask="ask",
-    ).to_csv(index=False)  # fmt: skip
+        q,
+        underlying="symbol",
+        underlying_last="spot",
+        optionroot="occ",
+        type=q.type.map({"C": "call", "P": "put"}),
+        expiration=q.day.dt.strftime("%m/%d/%Y"),
+        quotedate="03/13/2024",
+        strike="strike",
+        last=1.0,
+        bid="bid",
+        ask="ask",
+    ).to_csv(index=False)
 
 
 def ivolatility(q):
     columns = {"option_expiration": q.day.dt.strftime("%m/%d/%Y"), "strike": "strike", "call/put": "type"}
     return pick(
-        q, symbol="symbol", date="03/13/2024", stock_price_close="spot", option_symbol=q.occ.str.replace("SPXW", "SPXW  "),
-        **columns, style="E", ask="ask", bid="bid", forward_price=1.0,
-    ).to_csv(index=False)  # fmt: skip
+        q,
+        symbol="symbol",
+        date="03/13/2024",
+        stock_price_close="spot",
+        option_symbol=q.occ.str.replace("SPXW", "SPXW  "),
+        **columns,
+        style="E",
+        ask="ask",
+        bid="bid",
+        forward_price=1.0,
+    ).to_csv(index=False)
 
 
 def datashop(q, **columns):
@@ -74,25 +91,49 @@ def datashop_intervals(q):
 
 def datashop_end_of_day(q):
     return datashop(
-        q, quote_date="2024-03-13", bid_1545="bid", ask_1545="ask", underlying_bid_1545=q.spot - 1,
-        underlying_ask_1545=q.spot + 1, bid_eod=q.bid / 2, ask_eod=q.ask * 2,
-    )  # fmt: skip
+        q,
+        quote_date="2024-03-13",
+        bid_1545="bid",
+        ask_1545="ask",
+        underlying_bid_1545=q.spot - 1,
+        underlying_ask_1545=q.spot + 1,
+        bid_eod=q.bid / 2,
+        ask_eod=q.ask * 2,
+    )
 
 
 def optionmetrics(q):
     return pick(
-        q, secid=108105, date=20240313, exdate=q.day.dt.strftime("%d%b%Y").str.upper(), cp_flag="type",
-        strike_price=(q.strike * 1000).astype(int), best_bid="bid", best_offer="ask", am_set_flag=0, exercise_style="E",
-    ).to_csv(index=False)  # fmt: skip
+        q,
+        secid=108105,
+        date=20240313,
+        exdate=q.day.dt.strftime("%d%b%Y").str.upper(),
+        cp_flag="type",
+        strike_price=(q.strike * 1000).astype(int),
+        best_bid="bid",
+        best_offer="ask",
+        am_set_flag=0,
+        exercise_style="E",
+    ).to_csv(index=False)
 
 
 def optionsdx(q):
     calls, puts = side_by_side(q)
     frame = pick(
-        calls, QUOTE_UNIXTIME=epoch(calls.timestamp), QUOTE_READTIME="timestamp", QUOTE_DATE="2024-03-13",
-        UNDERLYING_LAST="spot", EXPIRE_DATE="expiration", DTE=1.0, C_SIZE="1 x 2", C_BID=calls.bid.replace(0, np.nan),
-        C_ASK="ask", STRIKE="strike", P_BID=puts.bid, P_ASK=puts.ask,
-    )  # fmt: skip
+        calls,
+        QUOTE_UNIXTIME=epoch(calls.timestamp),
+        QUOTE_READTIME="timestamp",
+        QUOTE_DATE="2024-03-13",
+        UNDERLYING_LAST="spot",
+        EXPIRE_DATE="expiration",
+        DTE=1.0,
+        C_SIZE="1 x 2",
+        C_BID=calls.bid.replace(0, np.nan),
+        C_ASK="ask",
+        STRIKE="strike",
+        P_BID=puts.bid,
+        P_ASK=puts.ask,
+    )
     return frame.rename(columns="[{}]".format).to_csv(index=False).replace(",", ", ")
 
 
@@ -162,9 +203,20 @@ def date_and_time_apart(q):
 
 
 WRITERS = dict.fromkeys(
-    [paper, datashop_intervals, datashop_end_of_day, optionsdx, yfinance, barchart, cboe_download,
-     older_cboe_download, cboe_json, date_and_time_apart], made.STAMP,
-) | dict.fromkeys([historical_option_data, ivolatility, optionmetrics, barchart_without_footer], CLOSE)  # fmt: skip
+    [
+        paper,
+        datashop_intervals,
+        datashop_end_of_day,
+        optionsdx,
+        yfinance,
+        barchart,
+        cboe_download,
+        older_cboe_download,
+        cboe_json,
+        date_and_time_apart,
+    ],
+    made.STAMP,
+) | dict.fromkeys([historical_option_data, ivolatility, optionmetrics, barchart_without_footer], CLOSE)
 
 
 @pytest.mark.parametrize("writer", WRITERS, ids=lambda writer: writer.__name__)
@@ -211,9 +263,14 @@ def test_barchart_futures_options_need_their_expiry_and_time():
 
 def deribit_sweep(start, seed):
     rng = np.random.default_rng(seed)
-    frame = pd.MultiIndex.from_product(
-        [pd.to_datetime(["2021-02-15", "2021-03-26"]), np.arange(36_000, 56_000, 500), ["C", "P"]], names=["day", "strike", "type"]
-    ).to_frame(index=False).sample(frac=1, random_state=seed)  # fmt: skip
+    frame = (
+        pd.MultiIndex.from_product(
+            [pd.to_datetime(["2021-02-15", "2021-03-26"]), np.arange(36_000, 56_000, 500), ["C", "P"]],
+            names=["day", "strike", "type"],
+        )
+        .to_frame(index=False)
+        .sample(frac=1, random_state=seed)
+    )
     start = pd.Timestamp(start)
     tau = (frame.day + pd.Timedelta(hours=8) - start).dt.total_seconds() / (365 * 86400)
     index = 45_000 * np.exp(np.cumsum(rng.normal(0, 5e-4, len(frame))))
@@ -229,9 +286,14 @@ def deribit_sweep(start, seed):
     )
     stamps = (start.timestamp() + np.linspace(-120, 0, len(frame))) * 1000
     return pick(
-        frame, underlying_price=forward, timestamp=stamps.astype(int), instrument_name=name, index_price=index,
-        best_bid_price=0.99 * coins, best_ask_price=1.01 * coins,
-    )  # fmt: skip
+        frame,
+        underlying_price=forward,
+        timestamp=stamps.astype(int),
+        instrument_name=name,
+        index_price=index,
+        best_bid_price=0.99 * coins,
+        best_ask_price=1.01 * coins,
+    )
 
 
 def test_deribit_sweeps_in_coin_on_a_saturday():
