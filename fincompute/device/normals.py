@@ -7,21 +7,32 @@ With 32 bits to a uniform, no normal lies beyond 6.76, where a true one lies onc
 import math
 from typing import Any, TypeAlias
 
+import numba
 import numpy as np
 
-from fincompute.device.jit import Array, formula, routine
-from fincompute.device.philox import Word, random_words, uniform
+from fincompute.device.jit import Array, formula, on_gpu, routine
+from fincompute.device.philox import random_words, uniform
 from fincompute.device.precision import Real, log, sincos
 from fincompute.device.team import lanes
 
 Four: TypeAlias = tuple[Real, Real, Real, Real]
 
 
+@numba.njit(fastmath=True)  # type: ignore[untyped-decorator]
+def _hardware_box_muller(length: Real, angle: Real) -> tuple[Real, Real]:
+    """In float32 a GPU's own log, sine and cosine are an instruction each. Near 1, that log may pass 0."""
+    real = type(length)
+    radius, turn = math.sqrt(abs(real(2) * math.log(length))), real(2 * math.pi) * angle
+    return radius * math.cos(turn), radius * math.sin(turn)
+
+
+@on_gpu(_hardware_box_muller)
 @formula
-def normal_pair(real: Any, length: Word, angle: Word) -> tuple[Real, Real]:
-    """Two independent normals of the type `real`."""
-    radius = math.sqrt(real(-2) * log(uniform(real, length)))
-    sine, cosine = sincos(real(2 * math.pi) * uniform(real, angle))
+def box_muller(length: Real, angle: Real) -> tuple[Real, Real]:
+    """Two independent normals from two uniforms."""
+    real = type(length)
+    radius = math.sqrt(real(-2) * log(length))
+    sine, cosine = sincos(real(2 * math.pi) * angle)
     return radius * cosine, radius * sine
 
 
@@ -29,7 +40,7 @@ def normal_pair(real: Any, length: Word, angle: Word) -> tuple[Real, Real]:
 def normals(real: Any, seed: int, path: int, draw: int, stream: int) -> Four:
     """Four independent normals of the type `real`, keyed as `random_words` is."""
     a, b, c, d = random_words(seed, path, draw, stream)
-    return normal_pair(real, a, b) + normal_pair(real, c, d)
+    return box_muller(uniform(real, a), uniform(real, b)) + box_muller(uniform(real, c), uniform(real, d))
 
 
 @formula

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+import numba
 import numpy as np
 from numba import types
 from numba.extending import overload
@@ -35,7 +36,9 @@ def by_precision(double: Function, single: Function, gpu: Function) -> Function:
     return either
 
 
-exp = by_precision(maths.exp, maths32.exp32, math.exp)
+_hardware_exp = numba.njit(fastmath=True)(lambda x: math.exp(x))  # in float32, two instructions of a GPU
+
+exp = by_precision(maths.exp, maths32.exp32, _hardware_exp)
 log = by_precision(maths.log, maths32.log32, math.log)
 sincos = by_precision(maths.sincos, maths32.sincos32, maths.sincos.gpu_variant)  # type: ignore[attr-defined]
 

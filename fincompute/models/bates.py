@@ -72,13 +72,15 @@ def advance(_key: Key, constants: Array, normals: Array, state: Array) -> None:
     step, compensation, mu_j, variance_j = read_step(constants), jump[0], jump[1], jump[2]
     x, v, diffusion = state[LOG_RETURN], state[VARIANCE], state[DIFFUSION]
     z_v, z_x, z_jumps = normals[0], normals[1], normals[2]
-    jumps = diffusion  # whose own values come last
-    for passed, threshold in enumerate(jump[3:]):
+    jumps = diffusion  # a spare row until the last loop
+    for i in lanes(len(x)):
+        jumps[i] = 0
+    for threshold in jump[3:]:
         for i in lanes(len(x)):
-            jumps[i] = real(passed + 1) if z_jumps[i] > threshold else jumps[i] if passed else real(0)
+            jumps[i] += real(1) if z_jumps[i] > threshold else real(0)
     for i in lanes(len(x)):
         next_v, mean, variance = quadratic_exponential(v[i], z_v[i], step)
-        count = diffusion[i]
+        count = jumps[i]
         x[i] += mean + count * mu_j - compensation + math.sqrt(variance + count * variance_j) * z_x[i]
         v[i], diffusion[i] = next_v, step.weight * (v[i] + next_v) + step.rest
 
@@ -105,10 +107,10 @@ class Bates(Model, name="bates"):
         expected = self.lam * dt
         most = expected.max(initial=0.0)
         thresholds = -ndtri(pdtrc(np.arange(most + 7 * math.sqrt(most) + 10)[:, None], expected))
-        reachable = max(1, np.count_nonzero((thresholds < 6.8).any(axis=1)))  # no normal is larger
+        reachable = (thresholds < 6.8).any(axis=1)  # no normal is larger
         compensation = expected * math.expm1(self.mu_j + 0.5 * self.sigma_j**2)
         jump = np.broadcast_arrays(compensation, self.mu_j, self.sigma_j**2)
-        return [*self._diffusion().step_constants(dt), *jump, *thresholds[:reachable]]
+        return [*self._diffusion().step_constants(dt), *jump, *thresholds[reachable]]
 
     def longest_step(self, tau: float) -> float:
         return self._diffusion().longest_step(tau)

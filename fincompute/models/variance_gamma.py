@@ -8,7 +8,7 @@ import numpy as np
 
 from fincompute.device.complex_maths import log1p_ratio, times_i
 from fincompute.device.jit import Array, formula, routine
-from fincompute.device.normals import normal_pair
+from fincompute.device.normals import box_muller
 from fincompute.device.philox import Word, random_words, uniform
 from fincompute.device.precision import Real, exp, log
 from fincompute.device.team import lanes
@@ -73,15 +73,8 @@ def _attempt_gamma(z: Real, words: tuple[Word, ...], d: Real, power: Real) -> Re
 
 @routine
 def advance(key: Key, step: Array, normals: Array, state: Array) -> None:
-    real, d, power, scale, drift, theta, sigma = (
-        step.dtype.type,
-        step[0],
-        step[1],
-        step[2],
-        step[3],
-        step[4],
-        step[5],
-    )
+    real, d, power = step.dtype.type, step[0], step[1]
+    scale, drift, theta, sigma = step[2], step[3], step[4], step[5]
     z_x, z_clock, x, gamma = normals[0], normals[1], state[LOG_RETURN], state[DIFFUSION]
     for i in lanes(len(x)):
         words = random_words(key.seed, key.first_path + i, key.draw, key.stream)
@@ -91,7 +84,8 @@ def advance(key: Key, step: Array, normals: Array, state: Array) -> None:
         while gamma[i] < 0:
             draw += RETRY
             words = random_words(key.seed, key.first_path + i, draw, key.stream)
-            gamma[i] = _attempt_gamma(normal_pair(real, words[2], words[3])[0], words, d, power)
+            z, _ = box_muller(uniform(real, words[2]), uniform(real, words[3]))
+            gamma[i] = _attempt_gamma(z, words, d, power)
     for i in lanes(len(x)):
         clock = scale * gamma[i]
         x[i] += drift + theta * clock + sigma * math.sqrt(clock) * z_x[i]

@@ -20,7 +20,7 @@ def number(name: str, value: Any, lowest: float = -math.inf, *, strictly: bool =
 
 def count(name: str, value: Any, most: int) -> int:
     """A whole number from 1 to `most`. A float such as 1e6 will do."""
-    usable = isinstance(value, Real) and not isinstance(value, bool) and 1 <= float(value) <= most
+    usable = isinstance(value, Real) and not isinstance(value, bool) and 1 <= value <= most  # type: ignore[operator]
     if not usable or value != int(value):
         raise InputError(f"{name} must be a whole number from 1 to {most:,}, not {value!r:.60}")
     return int(value)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from types import FunctionType
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
@@ -23,6 +24,7 @@ from fincompute.montecarlo.payoffs import (
 )
 
 Kind: TypeAlias = Literal["call", "put"]
+Average: TypeAlias = Literal["arithmetic", "geometric"]
 BarrierStyle: TypeAlias = Literal["up-and-out", "up-and-in", "down-and-out", "down-and-in"]
 Dates: TypeAlias = int | Sequence[float]
 """How many evenly spaced dates there are, the last at `tau`; or the dates themselves, in years."""
@@ -84,9 +86,6 @@ class Contract:
 
     def _or_daily(self, dates: Any) -> Any:
         return dates or self._checked_dates(max(1, round(TRADING_DAYS * self.tau)))
-
-
-Average: TypeAlias = Literal["arithmetic", "geometric"]
 
 
 @dataclass(frozen=True)
@@ -182,6 +181,23 @@ class PathPayoff(Contract):
     tau: float
     dates: Dates | None = None
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        vars(self)["function"] = function = getattr(self.function, "py_func", self.function)
+        if not isinstance(function, FunctionType):
+            raise InputError(f"PathPayoff's function must come from def or lambda, not {function!r:.60}")
+
     def terms(self) -> tuple[Watch, Claim]:
         watch = Watch(FUNCTION, self.tau, self._or_daily(self.dates), function=self.function)
         return watch, Claim(1, 0.0, floor=-math.inf)
+
+
+ContractType: TypeAlias = Literal["european", "digital", "asian", "barrier", "lookback", "path"]
+CONTRACTS: dict[ContractType, Any] = {
+    "european": European,
+    "digital": Digital,
+    "asian": Asian,
+    "barrier": Barrier,
+    "lookback": Lookback,
+    "path": PathPayoff,
+}

@@ -57,6 +57,12 @@ class Curve(NamedTuple):
     def discount(self, times: ArrayLike) -> Array:
         return np.exp(self._at(times, self.log_discounts))  # type: ignore[no-any-return]
 
+    def zero_rates(self, tau: ArrayLike) -> tuple[Array, Array]:
+        """The flat rate and dividend yield that give the same discount factor and forward at `tau`."""
+        tau = np.maximum(tau, self.nodes[1])
+        rate = 0.0 - self._at(tau, self.log_discounts) / tau
+        return rate, rate - self.growth(tau) / tau
+
     def _at(self, times: ArrayLike, logs: Array) -> Array:
         beyond = np.maximum(np.divide(times, self.nodes[-1]), 1.0)
         return np.interp(times, self.nodes, logs) * beyond  # type: ignore[arg-type, no-any-return]

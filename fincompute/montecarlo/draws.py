@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fincompute.device.jit import Array, formula, routine
-from fincompute.device.normals import Four, normals
-from fincompute.device.philox import random_words
+from fincompute.device.normals import Four, box_muller
+from fincompute.device.philox import random_words, uniform
 from fincompute.device.team import lanes
 from fincompute.models.model import Key
-from fincompute.montecarlo.sobol import Bridge, normal_quantile, scramble
+from fincompute.montecarlo.sobol import Bridge, normal_quantile, scramble, signed_tail
 
 TILE_BITS = 9
 TILE = 1 << TILE_BITS
@@ -41,21 +41,25 @@ def item_range(share: Share, item: int) -> tuple[int, int]:
 
 
 @formula
-def quarter_normals(real: type, key: Key, lane: int) -> Four:
+def quarter_uniforms(real: type, key: Key, lane: int) -> Four:
     """One call of Philox serves four paths, a quarter of a tile apart. A GPU thread owns all four."""
-    return normals(real, key.seed, key.first_path // 4 + lane, key.draw, key.stream)
+    a, b, c, d = random_words(key.seed, key.first_path // 4 + lane, key.draw, key.stream)
+    return uniform(real, a), uniform(real, b), uniform(real, c), uniform(real, d)
 
 
 @routine
 def draw_row(key: Key, mirrored: bool, out: Array) -> None:
-    a, b, c, d = out[:QUARTER], out[QUARTER:HALF], out[HALF : HALF + QUARTER], out[HALF + QUARTER :]
+    """A normal for each path. A CPU overlaps the rounds of short loops, which it cannot for one long one."""
+    for i in lanes(QUARTER):
+        uniforms = quarter_uniforms(out.dtype.type, key, i)
+        out[i], out[i + QUARTER], out[i + HALF], out[i + HALF + QUARTER] = uniforms
+    for start in range(0, HALF if mirrored else TILE, HALF):
+        half = out[start:]
+        for i in lanes(QUARTER):
+            half[i], half[i + QUARTER] = box_muller(half[i], half[i + QUARTER])
     if mirrored:
-        for i in lanes(QUARTER):
-            first, second, _, _ = quarter_normals(out.dtype.type, key, i)
-            a[i], b[i], c[i], d[i] = first, second, -first, -second
-    else:
-        for i in lanes(QUARTER):
-            a[i], b[i], c[i], d[i] = quarter_normals(out.dtype.type, key, i)
+        for i in lanes(HALF):
+            out[i + HALF] = -out[i]
 
 
 @routine
@@ -68,8 +72,10 @@ def sobol_row(key: Key, directions: Array, out: Array) -> None:
     for i in lanes(TILE):
         point = of_tile
         for bit in range(TILE_BITS):
-            point ^= directions[bit] & np.uint64(-(i >> bit & 1))
-        out[i] = normal_quantile(scramble(point, offset, factor))
+            point ^= directions[bit] if i >> bit & 1 else np.uint64(0)
+        out[i] = signed_tail(scramble(point, offset, factor))
+    for i in lanes(TILE):
+        out[i] = normal_quantile(out[i])
 
 
 @routine

@@ -1,22 +1,24 @@
-"""The commonest case, one European or digital option under Black-Scholes, with nothing leaving the registers.
+"""The commonest case, one European or digital option under Black-Scholes, in as few instructions as may be.
 
 It takes the same draws as the general kernel.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from fincompute.device.jit import Array, formula, summation
+from fincompute.device.jit import Array, formula, on_gpu, summation
 from fincompute.device.launch import TeamKernel
+from fincompute.device.normals import box_muller
 from fincompute.device.precision import Real, exp
 from fincompute.device.team import lanes, leads, team_sum
 from fincompute.models.model import Key
-from fincompute.montecarlo.draws import QUARTER, TILE, Share, item_range, quarter_normals
+from fincompute.montecarlo.draws import TILE, Share, draw_row, item_range, quarter_uniforms
 from fincompute.montecarlo.moments import CROSS, SHIFT, SQUARES, SUM
 from fincompute.montecarlo.payoffs import Claim, payout, read_claim
 
 RUN = 32 * TILE  # a float32 sum of more paths would lose digits
+Sums: TypeAlias = tuple[float, float]
 
 
 class Terminal(NamedTuple):
@@ -33,46 +35,54 @@ def value(z: Real, option: Terminal) -> Real:
     return payout(option.spot * exp(option.drift + option.total_vol * z), option.claim)
 
 
+@summation
+def sum_in_registers(key: Key, paths: int, option: Terminal, shift: Real) -> Sums:
+    """Over whole tiles, the sums of the payoffs' deviations from `shift`, and of their squares."""
+    real = type(shift)
+    total = squares = real(0)
+    for lane in lanes(paths // 4):
+        a, b, c, d = quarter_uniforms(real, key, lane)
+        (a, b), (c, d) = box_muller(a, b), box_muller(c, d)
+        a, b = value(a, option) - shift, value(b, option) - shift
+        c, d = value(c, option) - shift, value(d, option) - shift
+        total += (a + b) + (c + d)
+        squares += (a * a + b * b) + (c * c + d * d)
+    return np.float64(total), np.float64(squares)
+
+
+@summation
+def sum_row(normals: Array, option: Terminal, shift: Real) -> Sums:
+    total = squares = type(shift)(0)
+    for i in lanes(len(normals)):
+        deviation = value(normals[i], option) - shift
+        total, squares = total + deviation, squares + deviation * deviation
+    return np.float64(total), np.float64(squares)
+
+
+@on_gpu(formula(lambda _row: True))
 @formula
-def deviation(z: Real, option: Terminal, shift: Real, counts: bool) -> Real:
-    return value(z, option) - shift if counts else type(z)(0)
-
-
-def _sums(whole_tiles: bool) -> Any:
-    @summation
-    def run_sums(key: Key, paths: int, option: Terminal, shift: Real) -> tuple[float, float]:
-        real = type(shift)
-        total = squares = real(0)
-        for lane in lanes(paths // 4 if whole_tiles else QUARTER):
-            z = quarter_normals(real, key, lane)
-            a = deviation(z[0], option, shift, whole_tiles or lane < paths)
-            b = deviation(z[1], option, shift, whole_tiles or lane + QUARTER < paths)
-            c = deviation(z[2], option, shift, whole_tiles or lane + 2 * QUARTER < paths)
-            d = deviation(z[3], option, shift, whole_tiles or lane + 3 * QUARTER < paths)
-            total += (a + b) + (c + d)
-            squares += (a * a + b * b) + (c * c + d * d)
-        return np.float64(total), np.float64(squares)
-
-    return run_sums
-
-
-sum_tiles, sum_part_of_tile = _sums(True), _sums(False)
+def keeps_to_registers(row: Array) -> bool:
+    """In float64, a CPU is faster in several short loops over a row."""
+    return row.itemsize == 4
 
 
 @TeamKernel
-def price_terminal(item: int, _slot: int, share: Share, options: Array, sums: Array) -> None:
+def price_terminal(item: int, slot: int, share: Share, options: Array, rows: Array, sums: Array) -> None:
     """Fill `sums[item]` for the option whose `Terminal` fields are in `options`."""
     option = Terminal(options[0], options[1], options[2], read_claim(options[3:]))
-    shift = value(options.dtype.type(0), option)
+    real = options.dtype.type
+    shift = real(value(real(0), option))
     start, stop = item_range(share, item)
-    whole = stop - stop % TILE
-    total = squares = 0.0
-    for first in range(start, whole, RUN):
-        run = sum_tiles(Key(share.seed, first, 0, 0), min(RUN, whole - first), option, shift)
-        total, squares = total + run[0], squares + run[1]
-    if whole < stop:
-        run = sum_part_of_tile(Key(share.seed, whole, 0, 0), stop - whole, option, shift)
-        total, squares = total + run[0], squares + run[1]
+    row, total, squares = rows[slot], 0.0, 0.0
+    while start < stop:
+        key, paths = Key(share.seed, start, 0, 0), min(RUN, (stop - start) // TILE * TILE)
+        if paths and keeps_to_registers(row):
+            run = sum_in_registers(key, paths, option, shift)
+        else:
+            paths = min(TILE, stop - start)
+            draw_row(key, False, row)
+            run = sum_row(row[:paths], option, shift)
+        start, total, squares = start + paths, total + run[0], squares + run[1]
     total, squares = team_sum(total), team_sum(squares)
     if leads():
         out = sums[item, 0, 0]

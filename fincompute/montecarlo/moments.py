@@ -51,7 +51,7 @@ class Moments(NamedTuple):
         replicates = self.mean.shape[1]
         if replicates == 1:
             return Moments(self.count, self.mean[:, 0], self.m2[:, 0], self.cross[:, 0])
-        offset = self.mean - self.mean[:, :1]
+        offset = np.ascontiguousarray(self.mean - self.mean[:, :1])  # the order of a sum follows the layout
         sums = (part.sum(axis=1) for part in (offset, offset * offset, offset * offset[..., :1]))
         return Moments.from_sums(np.full(len(self.count), float(replicates)), self.mean[:, 0], *sums)
 

@@ -3,8 +3,6 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from fincompute.device.jit import Array, formula, routine
 from fincompute.device.philox import random_words, uniform
 from fincompute.device.precision import Real, exp, log
@@ -82,7 +80,7 @@ def add_prices(log_returns: Array, spot: Real, factor: Real, out: Array) -> None
 
 @routine
 def mean_log_return(paths: Paths, out: Array) -> None:
-    weight = out.dtype.type(1 / len(paths.rows))
+    weight = out.dtype.type(1) / out.dtype.type(len(paths.rows))
     for row in paths.rows:
         log_returns = paths.log_returns[row]
         for i in lanes(TILE):
@@ -162,7 +160,7 @@ def observe(statistic: int, paths: Paths, terms: Levels, key: Key, out: Array, a
     if statistic < KNOCK_OUT:
         fill(alive, 1.0)
     else:
-        survival(paths, side, real(terms.log_barrier - math.log(np.float64(paths.bump))), alive)
+        survival(paths, side, real(terms.log_barrier) - log(paths.bump), alive)
         if statistic == KNOCK_IN:
             for i in lanes(TILE):
                 alive[i] = real(1) - alive[i]

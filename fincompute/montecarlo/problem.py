@@ -135,7 +135,7 @@ class Problem:
         void = watch.statistic == KNOCK_OUT and math.isinf(self.log_barrier(watch))
         barred = watch.statistic == KNOCK_OUT and claim.sign == watch.side and claim.rebate == 0
         worthless = (barred and claim.sign * (claim.strike - watch.barrier) >= 0) or claim.strike == 0
-        return void or worthless or watch.tau == 0 or (self.vol == 0 and self.model.lognormal)
+        return void or worthless or watch.tau == 0 or self.vol == 0
 
     def _spot_bump(self, watch: Watch, bump: float) -> float:
         """A power of two, so that 1 plus or minus it is exact. It stops short of a barrier."""

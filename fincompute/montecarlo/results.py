@@ -1,8 +1,8 @@
-"""A finished run as a Dataset."""
+"""Prices as Datasets."""
 
 import math
-from collections.abc import Callable
-from dataclasses import fields
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, fields
 from functools import cache
 from typing import Any
 
@@ -10,14 +10,18 @@ import numpy as np
 import xarray as xr
 from scipy.special import stdtrit
 
-from fincompute import __version__
+from fincompute import __version__, fourier
 from fincompute.device.jit import Array, cpu_kernel
+from fincompute.errors import InputError
 from fincompute.models import Model
+from fincompute.montecarlo.contracts import Contract, European
+from fincompute.montecarlo.curve import Curve
 from fincompute.montecarlo.moments import estimate
 from fincompute.montecarlo.payoffs import KNOCK_OUT
 from fincompute.montecarlo.problem import Problem
 from fincompute.montecarlo.simulation import Simulation
 
+FOURIER_TOLERANCE = 1e-8
 GREEKS = ("delta", "gamma", "vega")
 VARIABLES = {
     "price": ("currency", "price"),
@@ -30,6 +34,7 @@ VARIABLES = {
     "gamma_stderr": ("1/currency", "standard error of gamma"),
     "vega": ("currency", "slope of the price in the model's vol"),
     "vega_stderr": ("currency", "standard error of vega"),
+    "implied_vol": ("1", "Black-Scholes vol of the price"),
     "status": ("", "ok, or why the price or its error is in doubt"),
     "description": ("", "contract"),
     "paths": ("1", "paths simulated"),
@@ -47,10 +52,13 @@ def described(name: str, dims: tuple[str, ...], values: Any) -> xr.Variable:
     return xr.Variable(dims, np.asarray(values), attrs, fastpath=True)
 
 
+def _market(model: Model, curve: Curve, tau: float) -> dict[str, Any]:
+    rate, dividend = (round(float(each), 14) for each in curve.zero_rates(tau))
+    return {"model": repr(model), "spot": curve.spot, "rate": rate, "dividend": dividend}
+
+
 def provenance(problem: Problem, device: str) -> dict[str, Any]:
-    return {
-        "model": repr(problem.model),
-        "spot": problem.curve.spot,
+    return _market(problem.model, problem.curve, problem.grid.times[-1]) | {
         "method": "monte-carlo",
         "seed": problem.seed,
         "sampling": problem.method.sampling,
@@ -62,11 +70,17 @@ def provenance(problem: Problem, device: str) -> dict[str, Any]:
 
 
 def describe(contract: Any) -> str:
-    """Like its repr, without addresses or long lists of dates."""
-    settings = {field.name: getattr(contract, field.name) for field in fields(contract)}
-    if isinstance(dates := settings.get("dates"), tuple) and len(dates) > 4:
-        settings["dates"] = f"({dates[0]:g}, ..., {dates[-1]:g})"
-    parts = (f"{name}={getattr(v, '__name__', v)}" for name, v in settings.items() if v is not None)
+    """Like its repr, but short: no defaults other than the kind, and no long lists of dates."""
+    parts = []
+    for field in fields(contract):
+        value = getattr(contract, field.name)
+        if field.name == "kind":
+            parts.append(value)
+        elif isinstance(value, tuple):
+            parts.append(f"{len(value)} dates from {value[0]:g} to {value[-1]:g}")
+        elif value != field.default:
+            text = f"{value:.10g}" if isinstance(value, float) else getattr(value, "__name__", value)
+            parts.append(f"{field.name}={text}")
     return f"{contract.name}({', '.join(parts)})"
 
 
@@ -80,14 +94,42 @@ def price_dataset(simulation: Simulation, alone: bool) -> xr.Dataset:
     columns = {"price": price, "stderr": stderr, "low": price - margin, "high": price + margin}
     for quantity, name in enumerate(GREEKS if problem.method.greeks else (), 1):
         columns |= {name: mean[:, quantity], f"{name}_stderr": errors[:, quantity]}
-    columns |= {"status": _statuses(simulation), "description": np.array([*map(describe, problem.contracts)])}
-    dims, pick = ((), 0) if alone else (("contract",), slice(None))
-    variables = {name: described(name, dims, column[pick]) for name, column in columns.items()}
+    variables = _by_contract(columns | {"status": _statuses(simulation)}, problem.contracts, alone)
     variables["paths"] = described("paths", (), trace.paths[-1])
     variables["trace_paths"] = described("trace_paths", ("checkpoint",), trace.paths)
     for name, column in (("trace_price", trace.price), ("trace_stderr", trace.stderr)):
-        variables[name] = described(name, ("checkpoint", *dims), column[:, pick])
+        dims = ("checkpoint",) if alone else ("checkpoint", "contract")
+        variables[name] = described(name, dims, column[:, 0] if alone else column)
     return xr.Dataset(variables, attrs=provenance(problem, ", ".join(dict.fromkeys(trace.device))))
+
+
+def fourier_dataset(
+    model: Model, contracts: Sequence[Contract], curve: Curve, alone: bool, *, greeks: bool
+) -> xr.Dataset:
+    """The same contracts by the Fourier pricer. Its vega is the slope in the option's own implied vol."""
+    europeans = [contract for contract in contracts if isinstance(contract, European)]
+    if not contracts or len(europeans) < len(contracts):
+        raise InputError("the Fourier pricer takes European options only, and CGMY has no other pricer")
+    strike, tau, kind = map(np.array, zip(*map(astuple, europeans), strict=True))
+    rate, dividend = curve.zero_rates(tau)
+    options: dict[str, Any] = {"spot": curve.spot, "strike": strike, "tau": tau, "kind": kind}
+    options |= {"rate": rate, "dividend": dividend, "device": "cpu"}
+    columns = {"price": fourier.price(model, **options, tolerance=FOURIER_TOLERANCE)}
+    columns["implied_vol"] = fourier.implied_vol(columns["price"], **options)
+    if greeks:
+        slopes = fourier.greeks(model, **options)
+        columns |= {name: slopes[name].values for name in GREEKS}
+    variables = _by_contract(columns | {"status": np.full(len(tau), "ok")}, contracts, alone)
+    if greeks:
+        variables["vega"].attrs |= slopes["vega"].attrs
+    made_by = _market(model, curve, tau.max()) | {"method": "fourier", "tolerance": FOURIER_TOLERANCE}
+    return xr.Dataset(variables, attrs=made_by | {"device": "cpu", "version": __version__})
+
+
+def _by_contract(columns: dict[str, Array], contracts: Sequence[Contract], alone: bool) -> dict[str, Any]:
+    columns = columns | {"description": np.array([*map(describe, contracts)])}
+    dims, pick = ((), 0) if alone else (("contract",), slice(None))
+    return {name: described(name, dims, column[pick]) for name, column in columns.items()}
 
 
 def _statuses(simulation: Simulation) -> Array:

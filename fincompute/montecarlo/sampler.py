@@ -49,7 +49,8 @@ def compute(problem: Problem, batch: Batch) -> Tally:
     sums = device.xp.zeros((items, len(problem.contracts) + 2, problem.quantity_count, 4))
     slots = slot_count(device, items, grain=-(-THREAD_WORK // (share.item_paths * problem.path_work)))
     if (terminal := problem.terminal()) is not None:
-        price_terminal(device, items, share, device.put(terminal), sums, slots=slots)
+        rows = _aligned(device, (slots, TILE), method.dtype)
+        price_terminal(device, items, share, device.put(terminal), rows, sums, slots=slots)
     else:
         _launch(device, problem, share, bump, _scratch(device, problem, slots), sums)
     sums = device.get(sums).reshape(len(stops), share.replicates, *sums.shape[1:])[:, :, problem.places]
@@ -84,8 +85,10 @@ def _share(problem: Problem, batch: Batch) -> Share:
     """Items depend on the batch alone, so that its sums have the same bits on any number of threads."""
     method = problem.method
     start, stop = batch.start // method.replicates, batch.stop // method.replicates
-    items = min(MOST_ITEMS, MOST_SUMS // (len(problem.contracts) * problem.quantity_count))
-    tiles = max(-(-(stop - start) // (TILE * max(1, items // method.replicates))), 8 // problem.path_work)
+    outputs = len(problem.contracts) * problem.quantity_count
+    chunks = max(1, min(MOST_ITEMS, MOST_SUMS // outputs) // method.replicates)
+    fewest_tiles = 16 // (1 + problem.step_count // outputs)  # or merging items would cost more than they do
+    tiles = max(-(-(stop - start) // (TILE * chunks)), fewest_tiles)
     return Share(problem.seed, start, stop, tiles * TILE, method.replicates, method.mirrored)
 
 
@@ -105,7 +108,15 @@ def _scratch(device: Device, problem: Problem, slots: int) -> Scratch:
         (TILE, dates),
     ]
     slots = max(1, min(slots, MOST_SCRATCH_BYTES // (sum(map(math.prod, shapes)) * np.dtype(dtype).itemsize)))
-    return Scratch(*(device.xp.zeros((slots, *shape), dtype) for shape in shapes))
+    return Scratch(*(_aligned(device, (slots, *shape), dtype) for shape in shapes))
+
+
+def _aligned(device: Device, shape: tuple[int, ...], dtype: str) -> Array:
+    """Zeros that start on a cache line, so that no vector straddles two. CuPy's always do."""
+    size = math.prod(shape)
+    spare: Array = device.xp.zeros(size + 16, dtype)
+    start = -spare.ctypes.data % 64 // spare.itemsize if device.xp is np else 0
+    return spare[start : start + size].reshape(shape)
 
 
 def _launch(

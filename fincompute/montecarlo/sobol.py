@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fincompute.device.jit import Array, formula
-from fincompute.device.maths import log
-from fincompute.device.philox import WORD_MASK, Word, uniform64
-from fincompute.device.precision import approximation
+from fincompute.device.philox import WORD_MASK, Word, uniform
+from fincompute.device.precision import Real, approximation, log
 
 SEGMENTS = 32
 """Sobol points fix each Brownian motion at this many times. Philox fills in any steps between."""
@@ -87,7 +86,15 @@ _ratio = approximation(_quantile_ratio, 2.0, 5.05, 24)
 
 
 @formula
-def normal_quantile(word: Word) -> float:
+def signed_tail(word: Word) -> float:
+    """A uniform u, as -u below a half and 1 - u above. Even a float32 then keeps both tails."""
+    u: float = uniform(np.float64, word)
+    return -u if u < 0.5 else 1.0 - u
+
+
+@formula
+def normal_quantile(tail: Real) -> Real:
     """Unlike the Box-Muller transform, it keeps the order of the points, and so their evenness."""
-    u = uniform64(word)
-    return (2.0 * u - 1.0) * _ratio(math.sqrt(4.0 - log(4.0 * u * (1.0 - u))))  # type: ignore[no-any-return]
+    real, u = type(tail), abs(tail)
+    ratio = _ratio(math.sqrt(real(4) - log(real(4) * u * (real(1) - u))))
+    return math.copysign((real(1) - real(2) * u) * ratio, tail)

@@ -1,0 +1,186 @@
+"""The pricing job."""
+
+import runpy
+from collections.abc import Iterator
+from dataclasses import MISSING, fields
+from functools import partial
+from typing import Any, Literal, Self
+
+import xarray as xr
+from pydantic import TypeAdapter, field_validator, model_validator
+
+from fincompute.errors import InputError
+from fincompute.jobs.job import Job, Plan, Round
+from fincompute.jobs.settings import InputPath, Settings, StorePath
+from fincompute.models import MODELS, Model, model_class
+from fincompute.montecarlo.api import market
+from fincompute.montecarlo.contracts import CONTRACTS, Average, BarrierStyle, Contract, ContractType, Kind
+from fincompute.montecarlo.curve import Curve
+from fincompute.montecarlo.method import Method, Precision, Sampling
+from fincompute.montecarlo.moments import Moments
+from fincompute.montecarlo.problem import Problem
+from fincompute.montecarlo.results import fourier_dataset, price_dataset
+from fincompute.montecarlo.sampler import Batch, Tally, compute
+from fincompute.montecarlo.simulation import Simulation, Trace
+from fincompute.store import JobStore, open_results
+from fincompute.store.writer import Append
+
+
+class Terms(Settings):
+    """A contract's fields, or several contracts' if `strike` is a list."""
+
+    type: ContractType = "european"
+    strike: float | list[float] | None = None
+    tau: float
+    kind: Kind | None = None
+    cash: float | None = None
+    dates: int | list[float] | None = None
+    average: Average | None = None
+    barrier: float | None = None
+    style: BarrierStyle | None = None
+    rebate: float | None = None
+    file: InputPath | None = None
+    """For the type `path`: a Python file, which is run, and which defines `function`."""
+    function: str | None = None
+
+    @model_validator(mode="after")
+    def _fits_type(self) -> Self:
+        known = fields(CONTRACTS[self.type])
+        file = ["file"] if self.type == "path" else []
+        given = self.model_dump(exclude={"type"}, exclude_none=True)
+        if extra := sorted(given.keys() - {*file, *(field.name for field in known)}):
+            raise ValueError(f"a contract of the type {self.type} takes no {' or '.join(extra)}")
+        needed = file + [field.name for field in known if field.default is MISSING]
+        if missing := [name for name in needed if name not in given]:
+            raise ValueError(f"a contract of the type {self.type} needs {' and '.join(missing)}")
+        return self
+
+    def contracts(self) -> list[Contract]:
+        given = self.model_dump(exclude={"type", "file"}, exclude_none=True)
+        if self.file:
+            try:
+                given["function"] = runpy.run_path(str(self.file))[str(self.function)]
+            except Exception as error:
+                raise InputError(f"{self.file} did not give a function {self.function}: {error!r}") from None
+        strikes = [{"strike": strike} for strike in self.strike] if isinstance(self.strike, list) else [{}]
+        return [CONTRACTS[self.type](**given | strike) for strike in strikes]
+
+
+class PriceJob(Job):
+    """The settings are those of `simulate_price`, with tables for the parameters and the contracts."""
+
+    kind = "price"
+
+    contract: Terms | list[Terms]
+    model: str | None = None
+    """By default, the one that has these parameters, or the only one in the calibration."""
+    parameters: dict[str, float] = {}  # noqa: RUF012
+    spot: float | None = None
+    rate: float | None = None
+    dividend: float | None = None
+    calibration: StorePath | None = None
+    """A store whose newest good fit, of `symbol` and up to `time`, gives the model and forward curve."""
+    symbol: str | None = None
+    time: str | None = None
+    method: Literal["auto", "monte-carlo", "fourier"] = "auto"
+    """auto is Monte Carlo, unless the model cannot be simulated."""
+    paths: int | None = None
+    target_stderr: float | None = None
+    seed: int | None = None
+    dtype: Precision = "float64"
+    sampling: Sampling = "plain"
+    steps: int | None = None
+    greeks: bool = False
+
+    @field_validator("contract", mode="before")
+    @classmethod
+    def _one_or_several(cls, given: Any) -> Any:
+        """Checked here, a fault is reported once, and not for each member of the union."""
+        return TypeAdapter(list[Terms] if isinstance(given, list) else Terms).validate_python(given)
+
+    @field_validator("time", mode="before")
+    @classmethod
+    def _as_text(cls, time: Any) -> str | None:
+        return None if time is None else str(time)
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if self.calibration and self.parameters:
+            raise ValueError("give the model's parameters or a calibration, not both")
+        if not self.calibration and (self.symbol or self.time):
+            raise ValueError("symbol and time choose a fit, so they need a calibration")
+        return self
+
+    def plan(self) -> Plan:
+        model, curve, origin = self._market()
+        tables = self.contract if isinstance(self.contract, list) else [self.contract]
+        contracts = [contract for table in tables for contract in table.contracts()]
+        alone = isinstance(self.contract, Terms) and not isinstance(self.contract.strike, list)
+        settings = self.model_dump(include={field.name for field in fields(Method)})
+        simulated = self.method == "monte-carlo" or (self.method == "auto" and hasattr(model, "path_step"))
+        # Whatever is wrong with the settings shows here, before a store is tied to them.
+        if simulated:
+            problem = Problem(model, contracts, curve, Method(**settings))
+            simulation = Simulation(problem)
+        else:
+            exact = fourier_dataset(model, contracts, curve, alone, greeks=self.greeks)
+        with self.open_store(repr(model), curve) as store:
+            if (result := store.result) is not None:
+                return result
+            if simulated:
+                problem.seed = store.remember("seed", problem.seed)
+                yield from _simulate(simulation, store)
+            result = price_dataset(simulation, alone) if simulated else exact
+            return store.finish(result.assign_attrs(origin))
+
+    def _market(self) -> tuple[Model, Curve, dict[str, str]]:
+        if not self.calibration:
+            return *market(self._stated_model(), self.spot, self.rate, self.dividend), {}
+        from fincompute.calibration import fitted_model
+        from fincompute.calibration.fitted import latest_good_row
+
+        rows = open_results(self.calibration)
+        if "symbol" not in rows or "loss" not in rows:
+            raise InputError(f"{self.calibration} holds no calibrations")
+        row = rows.isel(snapshot=latest_good_row(rows, self.symbol, self.model, self.time))
+        chosen = {name: row[name].values[()] for name in ("symbol", "model", "time")}
+        fit = fitted_model(open_results(self.calibration, quotes=True, **chosen))
+        origin = {"symbol": fit.symbol, "calibrated_at": str(fit.time.astype("datetime64[s]"))}
+        return *market(fit, self.spot, self.rate, self.dividend), origin
+
+    def _stated_model(self) -> Model:
+        given = set(self.parameters)
+        closest = min(MODELS, key=lambda name: len(given ^ set(MODELS[name].parameter_names())))
+        chosen = model_class(self.model or (closest if given else "heston"))
+        if given != set(names := chosen.parameter_names()):
+            raise InputError(
+                f"the model {chosen.name} takes the parameters {', '.join(names)}, but got "
+                f"{', '.join(self.parameters) or 'none'}. Give each of them, another model, or a calibration."
+            )
+        return chosen(**self.parameters)
+
+
+def _simulate(simulation: Simulation, store: JobStore) -> Iterator[Round[Batch, Tally]]:
+    """The rounds that the store lacks. A commit holds the moments so far, and the trace's new rows."""
+    if trace := store.read("trace"):
+        latest = store.read("moments", {"batch": slice(store.size("batch", "moments") - 1, None)})
+        simulation.moments = Moments(*(latest[name].values for name in Moments._fields))
+        simulation.traces = [Trace(*(trace[name].values for name in Trace._fields))]
+
+    def combine(_batch: Batch, tally: Tally) -> None:
+        rows = simulation.combine(tally)
+        store.commit(
+            {
+                "trace": _appended(rows, ("checkpoint", "contract")),
+                "moments": _appended(simulation.moments, ("batch", "replicate", "contract", "quantity")),
+            }
+        )
+
+    for batches in simulation.plan():
+        message = f"Simulating {batches[-1].stop:,} paths"
+        yield Round(message, partial(compute, simulation.problem), batches, combine)
+
+
+def _appended(arrays: Any, dims: tuple[str, ...]) -> Append:
+    variables = {name: (dims[: array.ndim], array) for name, array in arrays._asdict().items()}
+    return Append(xr.Dataset(variables), dims[0])
