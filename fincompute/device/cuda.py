@@ -50,7 +50,8 @@ def launch(body: Callable[..., None], slots: int, team_size: int, items: int, ar
         arguments = map_arrays(lambda array: cuda.as_cuda_array(array, sync=False), arguments)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*Grid size")  # a small batch is the caller's choice
-        kernel_for(body, plugin)[slots, min(team_size, LARGEST_TEAM)](items, arguments)
+        members = min(team_size, LARGEST_TEAM)
+        kernel_for(body, plugin)[slots, members, 0, 8 * members](items, arguments)
 
 
 @cache
@@ -121,7 +122,8 @@ def _sync() -> None:
 @cuda.jit(device=True)  # type: ignore[untyped-decorator]
 def _reduce(share: float, take_largest: bool) -> Any:
     """A tree in shared memory: its order is fixed, so a sum has the same bits on every run."""
-    shares = cuda.shared.array(LARGEST_TEAM, numba.float64)
+    # Sized at launch: a static array fails to link once two routines of a kernel both reach it.
+    shares = cuda.shared.array(0, numba.float64)
     member = cuda.threadIdx.x
     shares[member] = share
     cuda.syncthreads()

@@ -23,7 +23,7 @@ _NO_ALLOCATION = POLICY | {"_nrt": False, "nogil": True}  # which spares arrays 
 
 
 def formula(function: F) -> F:
-    """A small function for either device. It is inlined, so that the loop around it can vectorise."""
+    """A small function for either device, inlined so that loops around it vectorise. It returns no array."""
     return cast(F, numba.njit(**_NO_ALLOCATION, forceinline=True)(function))
 
 
