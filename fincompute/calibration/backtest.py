@@ -21,7 +21,7 @@ from fincompute.market import Chain
 MEASURES = {
     "in_sample": "root mean square error in implied vol on the snapshot that was fitted",
     "next_snapshot": "root mean square error in implied vol on the next snapshot, with parameters unchanged",
-    "hedging": "root mean square gain of a delta-hedged option by the next snapshot, as a share of the forward",
+    "hedging": "root mean square gain of a delta-hedged option by the next snapshot, over the forward",
 }
 EXPIRIES = {"to 1 month": 1 / 12, "1 to 3 months": 0.25, "3 to 12 months": 1.0, "over 1 year": np.inf}
 MONEYNESS = {"far puts": -1.5, "puts": -0.5, "at the money": 0.5, "calls": 1.5, "far calls": np.inf}

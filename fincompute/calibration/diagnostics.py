@@ -51,7 +51,8 @@ def diagnose(
         "status": np.where(np.isfinite(fits.loss), status, "failed"),
         "loss": loss,
         "rmse_vol": rmse_vol,
-        "inside_spread": np.bincount(quotes.snapshot, inside) / np.bincount(quotes.snapshot),
+        "inside_spread": np.bincount(quotes.snapshot, np.where(np.isnan(residual), np.nan, inside))
+        / np.bincount(quotes.snapshot),
         "residual": residual,
         "residual_vol": residual_vol,
         **_describe_parameters(settings, fits, informative_points(book)),

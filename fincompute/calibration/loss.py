@@ -47,7 +47,7 @@ class Objective:
         self._arguments = (chain, settings, device)
 
     def __call__(self, x: ArrayLike) -> Any:
-        """The loss at `x`, of shape (n,), or at each row of (batch, n). Outside the model's domain it is inf."""
+        """The loss at `x`, of shape (n,), or at each row of (batch, n); inf outside the model's domain."""
         given = np.asarray(x, dtype=float, order="C")
         if given.ndim not in (1, 2) or given.shape[-1] != len(self.names):
             raise InputError(
@@ -76,6 +76,7 @@ def objective(
 ) -> Objective:
     """The function f(x) that `calibrate` minimises, for SciPy's optimisers or any other.
 
-    `x` holds the parameters in the model's order, with shape (n,) or (batch, n). The rest is as in `calibrate`.
+    `x` holds the parameters in the model's order, with shape (n,) or (batch, n).
+    The other arguments are `calibrate`'s.
     """
     return Objective(chain, FitSettings(model_class(model).name, loss, terms=terms), device)

@@ -1,4 +1,4 @@
-"""Fit runs of snapshots in step: each starts from the fit before it, and searches afresh if that goes badly."""
+"""Fit runs of snapshots in step: each starts from the fit before, and searches afresh if that goes badly."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -83,7 +83,8 @@ def _fit_together(
     def record(chosen: Array, refined: Refined) -> None:
         refined, rows = device.get(refined), snapshots[chosen]
         penalty = ((stiffness[chosen] * (refined.parameters - last[chosen])) ** 2).sum(axis=1)
-        fits.parameters[rows], fits.loss[rows] = refined.parameters, np.sqrt(np.abs(refined.cost - penalty))
+        fits.parameters[rows] = np.where(np.isfinite(refined.cost)[:, None], refined.parameters, np.nan)
+        fits.loss[rows] = np.sqrt(np.abs(refined.cost - penalty))
         fits.gram[rows], fits.steps[rows], fits.converged[rows] = (
             refined.gram,
             refined.steps,

@@ -99,7 +99,7 @@ class FitSettings:
                 guess[i] = _numbers(f"start for {name}", self.start[name], ())
                 if not lower[i] <= guess[i] <= upper[i]:
                     raise InputError(
-                        f"start for {name} is {guess[i]:g}, outside its bounds of {lower[i]:g} to {upper[i]:g}"
+                        f"start for {name} is {guess[i]:g}, outside its bounds, {lower[i]:g} to {upper[i]:g}"
                     )
         if self.search == "local" or not len(self.limits.free):
             self.model_type(*guess)

@@ -1,4 +1,4 @@
-"""A damped Gauss-Newton step that respects the bounds and the Feller condition. One member of a team runs it."""
+"""A damped Gauss-Newton step within the bounds and the Feller condition. One member of a team runs it."""
 
 import math
 
@@ -30,7 +30,7 @@ def make_feasible(parameters: Array, limits: Limits) -> None:
 def propose(
     gram: Array, damping: Array, current: Array, trial: Array, limits: Limits, scratch: Array
 ) -> float:
-    """Set `trial`, and return the fall in the squared loss that the linearised model predicts for the step."""
+    """Set `trial`, and return the fall in the squared loss that the linearised model predicts."""
     free, size = limits.free, len(limits.free)
     step, slope, least, most = scratch[0], scratch[1], scratch[2], scratch[3]
     hessian = scratch[STEP_VECTORS : STEP_VECTORS + size]

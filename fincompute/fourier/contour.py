@@ -32,7 +32,7 @@ class Contour(NamedTuple):
 
 @formula
 def contour_for(span: Truncation, agreement: float, attempt: int) -> Contour:
-    """Each attempt doubles the nodes. Every second one also flattens the bend, for transforms that grow on it."""
+    """Each attempt doubles the nodes. Every second one flattens the bend, for transforms that grow on it."""
     bend = math.pi / 8 / 4.0 ** (attempt // 2)
     scale = 0.45 / sincos(bend)[0]  # which keeps the poles at i/2 and -i/2 out of the strip of convergence
     step = math.pi * bend / -log(agreement) / (1 + attempt % 2)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from fincompute.device.complex_maths import cexp
 from fincompute.device.jit import Array, routine
 from fincompute.device.maths import exp, log
-from fincompute.device.team import lanes, sync
+from fincompute.device.team import lanes, sync, team_max
 from fincompute.fourier.spectrum import LOG_CF, LOG_ENVELOPE, LOG_MOMENT, Spectrum
 from fincompute.fourier.sums import add_chunk, weigh_sensitivities
 from fincompute.fourier.workspace import CHUNK, TILE, Workspace, padded
@@ -52,10 +52,10 @@ def truncate(spectrum: Spectrum, work: Workspace, highest_strike: float, toleran
 @routine
 def _chernoff_reach(log_moments: Array, powers: Array, allowed: float) -> float:
     reach = WIDEST
-    for j in range(len(log_moments)):
+    for j in lanes(len(log_moments)):
         bound = (log_moments[j] - allowed) / powers[j]
         reach = bound if 0.0 < bound < reach else reach
-    return reach
+    return -team_max(-reach)
 
 
 @routine

@@ -11,7 +11,7 @@ from fincompute.device.jit import Array
 from fincompute.errors import AccuracyError, InputError
 from fincompute.fourier.grid import arrange
 from fincompute.fourier.options import Options, checked_options
-from fincompute.fourier.slices import Accuracy, accuracy_for
+from fincompute.fourier.slices import MOST_TERMS, Accuracy, accuracy_for
 from fincompute.fourier.sums import DELTA, GAMMA
 from fincompute.fourier.surface import price_grid
 from fincompute.fourier.vols import black_time_values, implied_total_vols
@@ -20,7 +20,6 @@ from fincompute.models import BlackScholes, Model
 if TYPE_CHECKING:
     import xarray as xr
 
-MOST_TERMS = 2**23
 GREEKS_TOLERANCE = 1e-12
 """Differentiating a Fourier sum magnifies the terms left out, so Greeks leave out fewer."""
 
@@ -158,9 +157,8 @@ def _values(
     surface = price_grid(device, type(model), _checked(model).values()[None], grid, accuracy, varied)
     allowed = 1.0 if accuracy.fixed_terms else max(accuracy.tolerance, acceptable)
     if (missed := surface.errors > allowed).any():
-        worst = missed.argmax()
-        raise AccuracyError(
-            f"{model} at tau = {grid.tau[worst]:g} cannot be priced to {allowed:.0e} of spot; "
-            f"the error may reach {surface.errors[worst]:.0e}. Ask for a larger tolerance."
-        )
+        where = f"{model} at tau = {grid.tau[missed.argmax()]:g}"
+        if accuracy.fixed_terms:
+            raise AccuracyError(f"{where} has tails too heavy for a cosine series. Leave terms unset.")
+        raise AccuracyError(f"{where} cannot be priced to {allowed:.0e} of spot. Ask for a larger tolerance.")
     return np.where(options.tau > 0, surface.values.take(points, axis=1), 0.0)

@@ -11,6 +11,7 @@ from fincompute.fourier.cosine import cosine_values, truncate
 from fincompute.fourier.spectrum import Spectrum
 from fincompute.fourier.workspace import Workspace
 
+MOST_TERMS = 2**23
 TERMS_PER_NODE = 6
 """A node of the contour costs about as much as this many cosine terms."""
 
@@ -29,7 +30,7 @@ class Accuracy(NamedTuple):
 
 def accuracy_for(tolerance: float, terms: int | None) -> Accuracy:
     """Prices that are certain to the tolerance or, if `terms` is given, the cosine series of that length."""
-    return Accuracy(tolerance, tolerance, terms or 2**23, terms is not None)
+    return Accuracy(tolerance, tolerance, terms or MOST_TERMS, terms is not None)
 
 
 @routine
@@ -55,9 +56,10 @@ def price_slice(
         while span.terms > accuracy.most_terms and error < 0.01:  # the best range for the terms allowed
             error *= 10.0
             span = truncate(spectrum, work, highest, error)
-        if span.terms > accuracy.most_terms:
-            error = 1.0
-        exactly = accuracy.fixed_terms or not span.terms < accuracy.most_terms
+        if not span.terms < math.inf:
+            return math.inf
+        error = 1.0 if span.terms > accuracy.most_terms else error
+        exactly = accuracy.fixed_terms or span.terms >= accuracy.most_terms
         terms = accuracy.most_terms if exactly else int(span.terms) + 1
         cosine_values(spectrum, work, log_moneyness, varied, span, terms)
         error = max(error, 1e-14 * math.exp(min(highest, span.high)))  # a call is a put less its strike

@@ -1,4 +1,4 @@
-"""A model's characteristic function over a row of nodes: the only compiled code that differs between models."""
+"""A model's characteristic function over a row of nodes: all the compiled code that differs by model."""
 
 import math
 from collections.abc import Callable

@@ -1,5 +1,6 @@
 """Price every slice of a grid, a team a slice."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -66,6 +67,6 @@ def _price_slices(
     for row in range(len(surface.values)):
         values = surface.values[row, grid.edges[index] :]
         for i in lanes(len(strikes)):
-            values[i] = work.values[row, i]
+            values[i] = work.values[row, i] if error < math.inf else math.nan
     if leads():
         surface.errors[index] = error

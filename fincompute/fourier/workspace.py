@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from fincompute.device.choice import Device
-from fincompute.device.jit import Array, formula
+from fincompute.device.jit import Array, formula, routine
 
 STRIKES = 512
 TILE = 256
@@ -50,7 +50,7 @@ def new_workspaces(device: Device, slots: int, parameters: int, sensitivities: i
     return Workspace(*(device.xp.empty((slots, *shape)) for shape in shapes))
 
 
-@formula
+@routine
 def workspace_at(each: Workspace, slot: int) -> Workspace:
     return Workspace(
         each.state[slot],
