@@ -1,4 +1,4 @@
-"""The pricing and fitting kernels on a GPU, or else in the simulator, against the CPU. Inputs are tiny for it."""
+"""The pricing and fitting kernels on a GPU, or else on tiny inputs in the simulator, against the CPU."""
 
 from dataclasses import replace
 

@@ -19,9 +19,9 @@ STRIKES = np.linspace(40, 250, 43)
 
 
 @st.composite
-def models(draw, kinds=tuple(MODELS.values())):
+def models(draw, kinds=()):
     """Any model within its calibration bounds, with small values of a scale as likely as large ones."""
-    kind, values = draw(st.sampled_from(kinds)), []
+    kind, values = draw(st.sampled_from(kinds or list(MODELS.values()))), []
     for parameter in kind.parameters().values():
         (lowest, highest), share = parameter.bounds, draw(st.integers(0, 1000)) / 1000
         values.append(lowest + (highest - lowest) * share ** (3 if lowest >= 0 else 1))

@@ -1,0 +1,45 @@
+PYTHON ?= python3
+VENV ?= .venv
+CUDA ?= 13
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo test lint bench gpu-check constraints
+
+demo: $(VENV)/.has-library
+	$(BIN)/fincompute demo
+
+test: $(VENV)/.has-test
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# mypy and import-linter follow folders, so they read a copy in which flows/ and cluster/ lie as installed.
+lint: $(VENV)/.has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build && $(INSTALL) --no-deps --target build/installed .
+	cd build/installed && $(abspath $(BIN))/mypy --config-file $(CURDIR)/pyproject.toml --cache-dir $(CURDIR)/.mypy_cache -p fincompute
+	cd build/installed && $(abspath $(BIN))/lint-imports --config $(CURDIR)/pyproject.toml --no-cache
+
+# Peers get the BLAS kernels that their own library would choose. AREAS="calibration risk" runs only those.
+bench: $(VENV)/.has-bench
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(AREAS)
+
+gpu-check: $(VENV)/.has-cuda$(CUDA)
+	$(INSTALL) pytest pytest-xdist hypothesis QuantLib
+	$(BIN)/python -c "from fincompute.device.choice import choose_device; print(choose_device('cuda').label)"
+	$(BIN)/pytest --numprocesses 4 -m cuda
+	$(BIN)/fincompute run conf/calibration.toml --cluster cuda
+	$(BIN)/python -m benchmarks --gpu
+
+# The CUDA toolkit is left unpinned, so that one file serves both CUDA extras.
+constraints:
+	uv pip compile pyproject.toml --universal --python-version 3.11 --no-header --no-annotate \
+		--extra test --extra lint --extra bench --extra cuda13 | grep -vE '^(cuda-(bindings|toolkit)|nvidia-)' > constraints.txt
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.has-%: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing fincompute ($*) into $(VENV)"
+	@$(INSTALL) --editable ".$(filter-out [library],[$*])"
+	@touch $@
