@@ -98,9 +98,9 @@ def clean(snapshots: Snapshots) -> Cleaned:
         )
         _mark(drop, (quotes.is_call != (quotes.strike >= forward)) & (calls & puts)[of], Drop.in_the_money)
 
-    rows = np.flatnonzero(drop == 0)
-    smile, shift = _Smile.of_rows(snapshots, forwards, rows), np.zeros(len(of))
-    shift[rows], drop[rows] = smile.shift, _judge(smile, snapshots)
+    rows, shift = np.flatnonzero(drop == 0), np.zeros(len(of))
+    smile, shift[rows] = _european_smile(snapshots, forwards, rows)
+    drop[rows] = _judge(smile, snapshots)
     return Cleaned(drop, shift, forwards)
 
 
@@ -129,33 +129,30 @@ class _Smile(NamedTuple):
     time_value: Floats
     half_spread: Floats
     exercised: Flags
-    shift: Floats
 
-    @classmethod
-    def of_rows(cls, snapshots: Snapshots, forwards: Forwards, rows: Integers) -> "_Smile":
-        quotes, carry, of = snapshots.quotes, forwards.carry, snapshots.slice_of[rows]
-        strike, is_call, mid = quotes.strike[rows], quotes.is_call[rows], snapshots.mid[rows]
-        forward, discount = carry.forward[of], np.exp(-carry.rate * carry.tau)[of]
-        log_moneyness, unit = np.log(strike / forward), discount * forward
 
-        def time_value_on(level: Floats) -> Floats:
-            return np.asarray(
-                (mid / discount - np.maximum(np.where(is_call, level - strike, strike - level), 0)) / level
-            )
+def _european_smile(snapshots: Snapshots, forwards: Forwards, rows: Integers) -> tuple[_Smile, Floats]:
+    """These quotes as European ones on their slices' forwards, and what that adds to their prices."""
+    quotes, carry, of = snapshots.quotes, forwards.carry, snapshots.slice_of[rows]
+    strike, is_call, mid = quotes.strike[rows], quotes.is_call[rows], snapshots.mid[rows]
+    forward, discount = carry.forward[of], np.exp(-carry.rate * carry.tau)[of]
+    log_moneyness, unit, sign = np.log(strike / forward), discount * forward, np.where(is_call, 1.0, -1.0)
 
-        quoted = time_value = time_value_on(forward)
-        if "forward" in snapshots.sheet.columns:  # a row quoted against a forward of its own keeps its vol
-            own = np.where(quotes.forward[rows] > 0, quotes.forward[rows], forward)
-            time_value = time_values(log_moneyness, total_vols(np.log(strike / own), time_value_on(own)))
-        smile = cls(
-            of, is_call, log_moneyness, total_vols(log_moneyness, time_value), time_value.copy(),
-            (quotes.ask[rows] - mid) / unit, np.zeros(len(rows), bool), unit,
-        )  # fmt: skip
-        if len(american := np.flatnonzero(forwards.american[snapshots.owner][of])):
-            _remove_premiums(smile, carry, strike, unit, american)
-            excess = mid - np.where(is_call, 1, -1) * (carry.spot[of] - strike)
-            smile.exercised[american] |= (excess < LEAST_EXCESS * smile.time_value * unit)[american]
-        return smile._replace(shift=(smile.time_value - quoted) * unit)
+    def time_value_on(level: Floats) -> Floats:
+        return np.asarray((mid / discount - np.maximum(sign * (level - strike), 0)) / level)
+
+    quoted = time_value_on(forward)
+    time_value = quoted.copy()
+    if "forward" in snapshots.sheet.columns:  # a row quoted against a forward of its own keeps its vol
+        own = np.where(quotes.forward[rows] > 0, quotes.forward[rows], forward)
+        time_value = time_values(log_moneyness, total_vols(np.log(strike / own), time_value_on(own)))
+    total_vol, half_spread = total_vols(log_moneyness, time_value), (quotes.ask[rows] - mid) / unit
+    smile = _Smile(of, is_call, log_moneyness, total_vol, time_value, half_spread, np.zeros(len(rows), bool))
+    if len(american := np.flatnonzero(forwards.american[snapshots.owner][of])):
+        _remove_premiums(smile, carry, strike, unit, american)
+        excess = mid - sign * (carry.spot[of] - strike)
+        smile.exercised[american] |= (excess < LEAST_EXCESS * smile.time_value * unit)[american]
+    return smile, (smile.time_value - quoted) * unit
 
 
 def _remove_premiums(smile: _Smile, carry: Carry, strike: Floats, unit: Floats, rows: Integers) -> None:
@@ -182,11 +179,8 @@ def _judge(smile: _Smile, snapshots: Snapshots) -> NDArray[np.uint8]:
     _mark(drop, smile.exercised, Drop.exercised)
     _mark(drop, ~(vol > 0), Drop.arbitrage)
     vega = np.exp(-0.5 * (0.5 * vol - smile.log_moneyness / vol) ** 2) / math.sqrt(2 * math.pi)
-    _mark(
-        drop,
-        smile.half_spread > np.minimum(WIDEST_SPREAD / 2 * vol * vega, smile.time_value),
-        Drop.wide_spread,
-    )
+    widest = np.minimum(WIDEST_SPREAD / 2 * vol * vega, smile.time_value)
+    _mark(drop, smile.half_spread > widest, Drop.wide_spread)
     for side in [True] if settings.sides == "otm" else [smile.is_call, ~smile.is_call]:
         drop[_spikes(smile, np.flatnonzero((drop == 0) & side))] = Drop.arbitrage
 

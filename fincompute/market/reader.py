@@ -61,8 +61,15 @@ def read_file(path: Any, settings: ReadSettings) -> list[Chain]:
 
 def dropped_rows(source: Any, settings: ReadSettings | None = None, **options: Any) -> pd.DataFrame:
     """The quotes that `read_chains`, given the same arguments, leaves out, each with its line and reason."""
-    settings = _settings(settings, options)
-    frames = [_Reading.of(each, settings).dropped_rows() for each in _sources(source)]
+    settings, sources = _settings(settings, options), _sources(source)
+    frames = []
+    for each in sources:
+        try:
+            frames.append(_Reading.of(each, settings).dropped_rows())
+        except InputError:
+            if len(sources) == 1:
+                raise
+            frames.append(pd.DataFrame({"source": [str(each)], "line": 1, "reason": Drop.unreadable.name}))
     return pd.concat(frames, ignore_index=True)
 
 

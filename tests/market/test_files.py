@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import fincompute as fc
-from fincompute.market import files, find_files
+from fincompute.market import dropped_rows, files, find_files
 from fincompute.market.tables import read_table
 from tests.market import made
 
@@ -130,6 +130,9 @@ def test_a_broken_file_raises_alone_and_is_refused_among_others(message, tmp_pat
     with pytest.raises(fc.InputError, match=rf"bad\.csv.*{message}"):
         fc.read_chains(tmp_path / "bad.csv")
     assert [chain.status for chain in fc.read_chains(tmp_path)] == ["unreadable", "ok"]
+    assert dropped_rows(tmp_path).reason.value_counts().to_dict() == made.one(FRAME).dropped | {
+        "unreadable": 1
+    }
 
 
 def test_a_file_past_the_limit_is_refused(tmp_path, monkeypatch):
