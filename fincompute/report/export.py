@@ -1,16 +1,137 @@
-"""Results as CSV and Parquet tables."""
+"""Results as CSV and Parquet files."""
 
+import codecs
+import re
+from collections.abc import Collection, Iterable
+from itertools import chain
 from pathlib import Path
+from typing import Any, Literal
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+import xarray as xr
+
+from fincompute.errors import InputError
+from fincompute.report.destination import outside_stores, replacing
+from fincompute.report.source import Selection, Source
+from fincompute.report.tables import tables_of
+from fincompute.store.files import Location
+
+Format = Literal["csv", "parquet"]
 
 # What a spreadsheet would run as a formula, or turn into a number that reads differently (0700, 1E5).
-NOT_SAFE_AS_TEXT = r"^(\s*[=+\-@]|[\t\r]|0\d+$|\d+[eE]\d+$)"
+NOT_KEPT_AS_TEXT = re.compile(r"(?!-\d*\.?\d+([eE][-+]?\d+)?\Z)(\s*[=+\-@]|[\t\r]|0\d+\Z|\d+[eE]\d+\Z)")
+
+
+def export_results(
+    result: xr.Dataset | Location,
+    path: Location,
+    *,
+    format: Format | None = None,
+    table: str | None = None,
+    overwrite: bool = False,
+    symbol: str | Collection[str] | None = None,
+    model: str | Collection[str] | None = None,
+    time: Any = None,
+) -> list[Path]:
+    """Write a result as flat tables.
+
+    Parameters
+    ----------
+    result
+        A store, or a Dataset that a computation returned.
+    path
+        A `.csv` or `.parquet` file takes one table. Any other name is a folder, which takes them all.
+    format
+        For a folder: `csv`, the default, or `parquet`.
+    table
+        Write only this table. By default a file takes the main one: `fits` or `summary`.
+    overwrite
+        Replace files that exist. A store's files, and those that the result was made from, never are.
+    symbol, model, time
+        Only these rows of a calibration, as for `open_results`.
+
+    Returns
+    -------
+    list of pathlib.Path
+        The files that were written.
+    """
+    source = Source(result, Selection(symbol, model, time))
+    tables = tables_of(source)
+    if table is not None and table not in tables:
+        raise InputError(f"There is no table {table!r}. This result has {', '.join(tables)}.")
+    suffix = Path(path).suffix.lower().removeprefix(".")
+    if suffix in WRITERS:
+        if format not in (None, suffix):
+            raise InputError(
+                f"{path} names a {suffix} file, but the format is {format}. Leave the format out."
+            )
+        files, write = {table or next(iter(tables)): str(path)}, WRITERS[suffix]
+    elif (suffix := format or "csv") in WRITERS:
+        files, write = (
+            {name: f"{path}/{name}.{suffix}" for name in ([table] if table else tables)},
+            WRITERS[suffix],
+        )
+    else:
+        raise InputError(f"format must be csv or parquet, not {format!r}")
+    targets = {name: _checked(file, source, overwrite) for name, file in files.items()}
+    for name, target in targets.items():
+        with replacing(target) as draft:
+            write(tables[name](), draft)
+    return [Path(file).expanduser() for file in files.values()]
 
 
 def write_csv(frame: pd.DataFrame, path: Path | str) -> None:
-    """Write the columns of `frame`, with an apostrophe before text that a spreadsheet would not keep as text."""
-    safe = frame.astype(dict.fromkeys(frame.select_dtypes("category"), object))
-    safe = safe.replace(NOT_SAFE_AS_TEXT, r"'\1", regex=True)
-    safe.columns = frame.columns.astype(str).str.replace(NOT_SAFE_AS_TEXT, r"'\1", regex=True)
-    safe.to_csv(path, index=False)
+    """Write the frame's columns, with an apostrophe before text that a spreadsheet would alter or run."""
+    _write_csv([frame], Path(path))
+
+
+def _checked(file: str, source: Source, overwrite: bool) -> Path:
+    target = outside_stores(file)
+    if target.exists():
+        # By name, since the input may have been moved, or named from another folder.
+        if target.name in {Path(name).name for name in source.inputs()}:
+            raise InputError(f"{file} may be a file that these results were made from. Give another name.")
+        if not overwrite:
+            raise InputError(f"{file} exists. Give another name, or replace it with --overwrite.")
+    return target
+
+
+def _write_csv(parts: Iterable[pd.DataFrame], path: Path) -> None:
+    with path.open("wb") as file:
+        for number, frame in enumerate(parts):
+            columns = [_for_spreadsheets(column) for _, column in frame.items()]
+            table = pa.table(columns, names=[_as_text(name) for name in frame])
+            texts = (
+                column.dictionary.to_pylist() for column in columns if pa.types.is_dictionary(column.type)
+            )
+            if number == 0 and not all(text.isascii() for text in chain(table.column_names, *texts)):
+                file.write(codecs.BOM_UTF8)  # without it, Excel takes the file for a local code page
+            pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=number == 0))
+
+
+def _for_spreadsheets(column: pd.Series) -> Any:
+    if column.dtype.kind in "biuf":
+        return pa.array(column)
+    codes, distinct = pd.factorize(column)
+    texts = pa.array(map(_as_text, distinct.astype(str)), pa.string())
+    return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), texts)
+
+
+def _as_text(value: Any) -> str:
+    text = str(value)
+    return f"'{text}" if NOT_KEPT_AS_TEXT.match(text) else text
+
+
+def _write_parquet(parts: Iterable[pd.DataFrame], path: Path) -> None:
+    tables = (pa.Table.from_pandas(frame, preserve_index=False) for frame in parts)
+    first = next(tables)
+    with pyarrow.parquet.ParquetWriter(path, first.schema) as writer:
+        writer.write_table(first)
+        for table in tables:
+            writer.write_table(table)
+
+
+WRITERS = {"csv": _write_csv, "parquet": _write_parquet}

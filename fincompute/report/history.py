@@ -1,0 +1,61 @@
+"""One symbol's fits over time, with those in doubt marked."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from fincompute.models import MODELS
+from fincompute.report.drawing import FAULT, INK, legend, line, mark_missing, marks, over_time
+from fincompute.report.page import Chart, Panel
+
+NO_FIT = "no good fit"
+
+
+def history_charts(fits: pd.DataFrame, colours: Mapping[str, str]) -> list[Chart]:
+    fits = fits.dropna(subset="time").assign(good=fits["status"] == "ok")
+    if fits["time"].nunique() < 2:
+        return []
+    quality = [
+        Panel("Error, vol points", partial(_quality, fits, colours, "rmse_vol")),
+        Panel("Prices between bid and ask, %", partial(_quality, fits, colours, "inside_spread")),
+        Panel("Spot", partial(_spot, fits.dropna(subset="spot").drop_duplicates("time"))),
+    ]
+    charts = [Chart("fit history", "Times are in UTC.", quality)]
+    for series, rows in fits.groupby("series"):
+        panels = [
+            Panel(f"{name}: {parameter.meaning}", partial(_parameter, rows, name, colours[series]))
+            for name, parameter in MODELS[rows["model"].iloc[0]].parameters().items()
+            if len(rows) > 1
+        ]
+        charts.append(Chart(f"parameters of {series}", "The band is one standard error either side.", panels))
+    return charts
+
+
+def _quality(fits: pd.DataFrame, colours: Mapping[str, str], name: str, axes: Axes) -> None:
+    for series, rows in fits[fits["good"]].groupby("series"):
+        line(axes, rows["time"], 100 * rows[name], color=colours[series], label=series, linewidth=1)
+    mark_missing(axes, fits["time"][~fits["good"]], NO_FIT)
+    over_time(axes, fits["time"])
+    axes.set_ylim(bottom=0)
+    legend(axes)
+
+
+def _spot(snapshots: pd.DataFrame, axes: Axes) -> None:
+    line(axes, snapshots["time"], snapshots["spot"], color=INK, linewidth=1)
+    over_time(axes, snapshots["time"])
+
+
+def _parameter(fits: pd.DataFrame, name: str, colour: str, axes: Axes) -> None:
+    good = fits[["time", name, f"{name}_stderr", "at_bound", "unidentified"]][fits["good"]]
+    line(axes, good["time"], good[name], good[f"{name}_stderr"], color=colour, linewidth=1)
+    for column, marker, label in (("at_bound", "^", "on a bound"), ("unidentified", "o", "not pinned down")):
+        codes, distinct = pd.factorize(good[column])
+        flagged = good[np.array([name in names.split() for names in distinct], bool)[codes]]
+        style = {"color": FAULT, "fillstyle": "none", "markeredgewidth": 0.7}
+        marks(axes, flagged["time"], flagged[name], marker, label=label, **style)
+    mark_missing(axes, fits["time"][~fits["good"]], NO_FIT)
+    over_time(axes, fits["time"])
+    legend(axes)

@@ -1,0 +1,74 @@
+"""What a report is made of. Each kind of result gives a `Page`, which is drawn as figures or as HTML."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+
+class Panel(NamedTuple):
+    title: str
+    draw: Callable[[Axes], None]
+    wide: bool = False
+    """A long series takes a whole row, where there is room."""
+
+
+class Chart(NamedTuple):
+    """Panels that belong together: one figure in Python, and a grid that folds to the screen on a page."""
+
+    name: str
+    note: str
+    panels: Sequence[Panel]
+
+
+class Table(NamedTuple):
+    name: str
+    note: str
+    rows: pd.DataFrame
+
+
+class Page(NamedTuple):
+    title: str
+    answer: str
+    headlines: Mapping[str, Any]
+    flags: Sequence[str]
+    """Whatever puts the answer in doubt."""
+    parts: Sequence[Chart | Table]
+
+
+def as_text(value: Any, digits: int = 4) -> str:
+    """A value for people. What is missing is blank."""
+    value = np.asarray(value)[()]
+    if pd.isna(value):
+        return ""
+    if isinstance(value, np.datetime64 | pd.Timestamp):
+        return f"{pd.Timestamp(value):%Y-%m-%d %H:%M:%S}".removesuffix(":00").removesuffix(" 00:00")
+    if isinstance(value, np.integer):
+        return f"{value:,}"
+    if isinstance(value, np.floating):
+        return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:,.{digits}g}"
+    return str(value)
+
+
+def with_error(value: Any, stderr: Any) -> str:
+    """A value to as many places as two digits of its standard error take."""
+    value, stderr = float(value), float(stderr)
+    if not 1e-9 * abs(value) < stderr < np.inf:
+        return as_text(value, 6)
+    places = max(0, 1 - int(np.floor(np.log10(stderr))))
+    return f"{value:,.{places}f} ± {stderr:,.{places}f}"
+
+
+def percent(share: Any) -> str:
+    return "" if np.isnan(share) else f"{100 * float(share):.4g}%"
+
+
+def counted(count: Any, noun: str) -> str:
+    return f"{int(count):,} {noun}{'' if count == 1 else 's'}"
+
+
+def spread_over(count: int, most: int) -> list[int]:
+    """At most `most` of `count` places, evenly spaced, with both ends."""
+    return [round(place) for place in np.linspace(0, count - 1, min(count, most))]
