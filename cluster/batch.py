@@ -1,5 +1,6 @@
 """What runs on a worker. The scheduler imports this module too, so it loads the library only when called."""
 
+import gc
 import logging
 import pickle
 import time
@@ -15,6 +16,7 @@ def prepare(device: str) -> str:
 
     logging.getLogger("fincompute.compile").setLevel(logging.INFO)
     threadpool_limits(1)
+    gc.set_threshold(50_000)  # at the default, collections take most of the time of unpickling a batch
     return choose_device(device).label
 
 

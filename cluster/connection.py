@@ -43,7 +43,7 @@ def connect(address: str) -> Client:
             f"cluster must be local, cuda, or a scheduler's address such as tls://host:8786, not {address!r}"
         )
     credentials = security() if address.startswith("tls://") else None
-    if credentials and not credentials.tls_ca_file:
+    if credentials and not credentials.get_tls_config_for_role("client")["ca_file"]:
         raise InputError(f"{address} needs credentials. Set FINCOMPUTE_TLS_DIR to their folder.")
     try:
         return Client(address, security=credentials, timeout=CONNECT_SECONDS, set_as_default=False)

@@ -13,6 +13,7 @@ from fincompute.cluster.service import ClusterError
 log = logging.getLogger("fincompute.cluster")
 
 REFRESH_SECONDS = 0.5
+SCHEDULER_GONE = "The Dask scheduler has gone. Start it again; a run with a store carries on from there."
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,7 @@ class Roster:
             new = threads.keys() - self._accepted.keys() - self._refused.keys()
             verdicts = examine(self._client, new, self._device) if new else {}
         except Exception as error:  # which one depends on how far the client has got with closing
-            raise ClusterError(
-                "The Dask scheduler has gone. Start it again; a run with a store carries on from there."
-            ) from error
+            raise ClusterError(SCHEDULER_GONE) from error
         refused = {address: verdict.refusal for address, verdict in verdicts.items() if verdict.refusal}
         self._refused |= refused
         for address in verdicts.keys() - refused.keys():

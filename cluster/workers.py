@@ -16,9 +16,10 @@ from typing import Any, Generic
 import cloudpickle
 import dask
 from distributed import Client, Future, KilledWorker
+from distributed.client import ClosedClientError
 
 from fincompute.cluster.batch import compute_batch
-from fincompute.cluster.roster import REFRESH_SECONDS, Roster, Worker
+from fincompute.cluster.roster import REFRESH_SECONDS, SCHEDULER_GONE, Roster, Worker
 from fincompute.cluster.service import ClusterError
 from fincompute.jobs.job import B, R, Round
 
@@ -43,6 +44,8 @@ class DaskWorkers:
                 dispatch.collect()
                 if finished := dispatch.take_oldest():
                     yield finished
+        except ClosedClientError as error:
+            raise ClusterError(SCHEDULER_GONE) from error
         finally:
             dispatch.withdraw_all()
 
@@ -66,6 +69,7 @@ class _Dispatch(Generic[B, R]):
 
     def __init__(self, client: Client, round_: Round[B, R]) -> None:
         self._client = client
+        self._loop = client.loop.asyncio_loop  # type: ignore[union-attr]
         self._compute = cloudpickle.dumps(round_.compute)
         self._unplanned = map(_Batch, round_.batches)
         self._keys = (f"batch-{name}-{number}" for name in [uuid.uuid4().hex] for number in itertools.count())
@@ -82,7 +86,7 @@ class _Dispatch(Generic[B, R]):
         # A slow batch holds back those after it, so the faster the others, the more must be let ahead.
         ratio = max(self._seconds.values(), default=1) / min(self._seconds.values(), default=1)
         window = WINDOW_A_THREAD * sum(worker.threads for worker in workers) * min(ratio, LARGEST_SPEED_RATIO)
-        while self._spare(worker := max(workers, key=self._spare)) >= 0:
+        while self._spare(worker := max(workers, key=self._claim)) >= 0:
             if self._orphans:
                 self._submit(self._orphans.popleft(), worker)
             elif len(self._window) < window and (batch := next(self._unplanned, None)):
@@ -102,7 +106,9 @@ class _Dispatch(Generic[B, R]):
         for worker, queue in self._queues.items():
             for attempt in [attempt for attempt in queue if attempt.outcome in done]:
                 queue.remove(attempt)
-                if attempt.future.cancelled() or isinstance(attempt.outcome.exception(), KilledWorker):
+                if attempt.future.cancelled():
+                    raise ClusterError(SCHEDULER_GONE)
+                if isinstance(attempt.outcome.exception(), KilledWorker):
                     self._retry(attempt.batch, blamed=True)
                     continue
                 attempt.batch.outcome = attempt.batch.outcome or attempt.outcome
@@ -122,6 +128,10 @@ class _Dispatch(Generic[B, R]):
     def _spare(self, worker: Worker) -> int:
         return worker.threads - len(self._queues[worker])
 
+    def _claim(self, worker: Worker) -> tuple[bool, int]:
+        """An idle GPU is served first, and then whoever has most threads to spare."""
+        return self._spare(worker) > 0 and worker.device != "cpu", self._spare(worker)
+
     def _submit(self, batch: _Batch[B], worker: Worker) -> None:
         def submit(*call: Any) -> Future[Any]:
             # Dask advises scattering large input, but what is scattered is lost with its worker.
@@ -137,7 +147,7 @@ class _Dispatch(Generic[B, R]):
             compute_batch, self._compute_on.get(worker, self._compute), cloudpickle.dumps(batch.value)
         )
         # `future.result()` would block for good if the worker died between finishing and sending.
-        outcome = asyncio.run_coroutine_threadsafe(_fetch(future), self._client.loop.asyncio_loop)
+        outcome = asyncio.run_coroutine_threadsafe(_fetch(future), self._loop)
         self._queues[worker].append(_Attempt(batch, future, outcome))
 
     def _help_others(self, idle: Worker) -> None:
@@ -147,11 +157,14 @@ class _Dispatch(Generic[B, R]):
                 _withdraw(waiting := queue.pop())
                 self._submit(waiting.batch, idle)
                 return
+        if (own := self._seconds.get(idle.device)) is None or all(
+            w.device == idle.device for w in self._queues
+        ):
+            return
         holders = defaultdict(list)
         for worker, queue in self._queues.items():
             for attempt in queue:
                 holders[attempt.batch].append(self._seconds.get(worker.device, float("inf")))
-        own = self._seconds.get(idle.device, float("inf"))
         for batch in self._window:
             if not batch.outcome and min(holders[batch], default=0) > 2 * own:
                 self._submit(batch, idle)

@@ -59,16 +59,15 @@ def run_workload(job: Job, workers: Workers, progress: Progress = no_progress) -
 def reporting_to(api_url: str) -> Iterator[None]:
     """Within the block, Prefect uses this server. By its end, it has been sent every log and event."""
     with temporary_settings({PREFECT_API_URL: api_url}):
-        with get_client(sync_client=True) as client:
-            try:
-                client.hello()
-            except httpx.HTTPError as error:
-                raise ClusterError(
-                    f"No Prefect server answers at {api_url}: {error}. Start it, or unset PREFECT_API_URL "
-                    "for fincompute to start its own."
-                ) from error
         try:
+            with get_client(sync_client=True) as client:
+                client.hello()
             yield
+        except httpx.HTTPError as error:
+            raise ClusterError(
+                f"No Prefect server answers at {api_url}: {error}. Start it, or unset PREFECT_API_URL "
+                "for fincompute to start its own."
+            ) from error
         finally:
             for sender in (APILogWorker, EventsWorker):
                 sender.drain_all(timeout=1)

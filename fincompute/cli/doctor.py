@@ -47,7 +47,7 @@ def doctor(*, cluster: str | None = None, json: Annotated[bool, Parameter(negati
     }
     if cluster:
         checks["cluster"] = partial(_cluster, cluster)
-    findings = []
+    findings: list[Finding] = []
     for subject, check in checks.items():
         try:
             findings.extend(check())

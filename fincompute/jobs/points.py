@@ -1,6 +1,7 @@
 """A sweep's points: each one's outcome as bytes for a checkpoint, and all of them as one Dataset."""
 
 import io
+import itertools
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -78,11 +79,7 @@ def stack(outcomes: Sequence[Outcome], grid: Mapping[str, list[Any]]) -> xr.Data
     for name, fields in by_name.items():
         first, label = next(iter(fields.values())), f"result_{name}" if name in grid else name
         own = {dim: sizes[dim] for field in fields.values() for dim in field.dims}
-        if (
-            name in grid
-            and not own
-            and _repeats(fields, coords[name].set_dims(dict(zip(grid, shape, strict=True))))
-        ):
+        if name in grid and not own and _repeats(fields, grid, name):
             coords[name].attrs = first.attrs
         elif first.is_coord and first.values.shape == tuple(own.values()) and _all_equal(fields):
             coords[label] = xr.Variable(first.dims, first.values, first.attrs)
@@ -94,9 +91,8 @@ def stack(outcomes: Sequence[Outcome], grid: Mapping[str, list[Any]]) -> xr.Data
 
     reasons = np.array([outcome if isinstance(outcome, str) else "" for outcome in outcomes], object)
     failure = xr.Variable(list(grid), reasons.reshape(shape), {"long_name": "why a point has no result"})
-    status = variables.get("status", failure.copy(data=np.full(shape, "ok", object))).where(
-        failure == "", "failed"
-    )
+    own_status = variables.get("status", failure.copy(data=np.full(shape, "ok", object)))
+    status = xr.DataArray(own_status).where(failure == "", "failed").variable
     status.attrs = {"long_name": "ok, or what went wrong"}
     return xr.Dataset(
         variables | {"status": status, "failure": failure}, coords, attrs | {"sweep_dims": list(grid)}
@@ -137,10 +133,12 @@ def _as_field(attribute: Any) -> Field:
     return Field([], {}, False, np.array(attribute if np.isscalar(attribute) else json.dumps(attribute)))
 
 
-def _repeats(fields: Fields, setting: xr.Variable) -> bool:
-    """Whether these scalars only repeat a swept setting."""
-    by_point = setting.values.ravel()
-    return all(field.values.item() == by_point[point] for point, field in fields.items())
+def _repeats(fields: Fields, grid: Mapping[str, list[Any]], name: str) -> bool:
+    """Whether these scalars only repeat the swept setting of that name."""
+    points = list(itertools.product(*grid.values()))
+    return all(
+        field.values.item() == points[point][list(grid).index(name)] for point, field in fields.items()
+    )
 
 
 def _all_equal(fields: Fields) -> bool:
@@ -157,10 +155,12 @@ def _padded(fields: Fields, points: int, sizes: Mapping[str, int]) -> NDArray[An
     values = blank(dtype, (points, *shape)).copy()
     for point, field in fields.items():
         own = field.values if field.dims == list(sizes) else _spread(field, list(sizes))
-        values[(point, *map(slice, own.shape), ...)] = own.astype(str) if dtype.kind == "O" else own
+        corner: Any = (point, *map(slice, own.shape), ...)
+        values[corner] = own.astype(str) if dtype.kind == "O" else own
     return values
 
 
 def _spread(field: Field, dims: list[str]) -> NDArray[Any]:
     """With a dimension of one entry for each that other points have and this one lacks."""
-    return np.asarray(xr.Variable(field.dims, field.values).set_dims(dims).values)
+    lacking = [dim for dim in dims if dim not in field.dims]
+    return xr.DataArray(field.values, dims=field.dims).expand_dims(lacking).transpose(*dims).to_numpy()

@@ -38,15 +38,14 @@ class Threads:
         pool = ThreadPoolExecutor(threads, "fincompute-batch")
         under_way: deque[tuple[B, Future[R]]] = deque()
         try:
-            with threadpool_limits(1):
-                for batch in round_.batches:
-                    under_way.append((batch, pool.submit(compute, batch)))
-                    if len(under_way) > 2 * threads:
-                        oldest, future = under_way.popleft()
-                        yield oldest, future.result()
-                while under_way:
+            for batch in round_.batches:
+                under_way.append((batch, pool.submit(compute, batch)))
+                if len(under_way) > 2 * threads:
                     oldest, future = under_way.popleft()
                     yield oldest, future.result()
+            while under_way:
+                oldest, future = under_way.popleft()
+                yield oldest, future.result()
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
@@ -59,7 +58,7 @@ def run_round(round_: Round[Any, Any], workers: Workers, device: str, progress: 
     """Compute and combine a round's batches, and return how many there were."""
     done = 0
     progress(round_.message, done, round_.total)
-    with closing(workers.map(round_, device)) as results:
+    with threadpool_limits(1), closing(workers.map(round_, device)) as results:
         for done, (batch, result) in enumerate(results, 1):
             round_.combine(batch, result)
             progress(round_.message, done, round_.total)

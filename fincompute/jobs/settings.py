@@ -82,14 +82,20 @@ def explain(error: ValidationError) -> str:
 
 
 def content_hash(value: Any) -> str:
-    """A hash of plain values and arrays, in which a `Path` stands for what it holds."""
+    """A hash of plain values and arrays, in which a `Path` stands for what it holds, or a glob matches."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=_contents).encode()).hexdigest()[:32]
+
+
+def matches(pattern: Path) -> list[Path]:
+    return sorted(Path(pattern.anchor).glob(str(pattern.relative_to(pattern.anchor))))
 
 
 def _contents(value: Any) -> Any:
     if isinstance(value, Path):
         if value.is_dir():
             return {entry.name: entry for entry in value.iterdir() if not entry.name.startswith(".")}
+        if not value.exists():
+            return matches(value)
         with value.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     if isinstance(value, np.ndarray):

@@ -16,8 +16,8 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 from fincompute.errors import DeviceError, FincomputeError, InputError
 from fincompute.jobs.job import Job, Plan, Round
 from fincompute.jobs.points import pack, stack, unpack
-from fincompute.jobs.settings import MISSING_PATH, Settings, explain, relative_to, resolve
-from fincompute.store import JobStore
+from fincompute.jobs.settings import MISSING_PATH, Settings, explain, matches, relative_to, resolve
+from fincompute.store import JobStore, Reader
 from fincompute.store.files import ROOT
 
 MOST_POINTS = 100_000
@@ -75,7 +75,7 @@ class SweepJob(Job):
             return [self._point(values) for values in itertools.product(*self.sweep.values())]
 
     def _point(self, values: tuple[Any, ...]) -> Point:
-        settings = copy.deepcopy(self.base) | {"device": self.device}
+        settings: dict[str, Any] = copy.deepcopy(self.base) | {"device": self.device}
         for name, value in zip(self.sweep, values, strict=True):
             *tables, key = name.split(".")
             table = settings
@@ -92,7 +92,11 @@ class SweepJob(Job):
 
     def plan(self) -> Plan:
         jobs = [point.job for point in self.points if point.job]
-        with self.open_store(self.job.kind, sorted(set(_paths(jobs)))) as store:
+        sources = sorted(_inputs(jobs), key=str)
+        contents = [
+            source if isinstance(source, Path) else Reader(source).size("snapshot") for source in sources
+        ]
+        with self.open_store(self.job.kind, list(self.sweep), contents) as store:
             if (result := store.result) is not None:
                 return result
             # One seed for all points: their differences are then the settings', not the draws'.
@@ -127,7 +131,11 @@ class SweepJob(Job):
 
 def sweep_of(job: Job, grid: Mapping[str, Any]) -> SweepJob:
     """A job's sweep over `grid`, which maps settings to their values. It takes the job's store and device."""
-    base = job.model_dump(exclude=set(Job.model_fields), by_alias=True, exclude_unset=True)
+    dumped = job.model_dump(exclude_unset=True)  # tables as dicts, but without the fields that a job hides
+    base = {
+        name: dumped.get(name, getattr(job, name))
+        for name in sorted(job.model_fields_set - set(Job.model_fields))
+    }
     return SweepJob(job=type(job), base=base, sweep=dict(grid), device=job.device, store=job.store)
 
 
@@ -151,17 +159,16 @@ def _labels(values: Sequence[Any]) -> list[Any]:
     ]
 
 
-def _paths(settings: Any) -> Iterator[Path]:
-    """The files that settings name. A store's root metadata stands for it: every commit changes that."""
-    if isinstance(settings, Path):
-        yield settings
-    elif isinstance(settings, Job):
-        yield from _paths(settings.model_dump())
-    elif isinstance(settings, str) and settings.startswith("/") and Path(settings, ROOT).is_file():
-        yield Path(settings, ROOT)
-    elif isinstance(settings, dict | list | tuple):
-        for member in settings.values() if isinstance(settings, dict) else settings:
-            yield from _paths(member)
+def _inputs(settings: Any) -> set[Path | str]:
+    """The files, folders and globs that settings name, and the locations of the stores."""
+    if isinstance(settings, Settings):
+        return _inputs(dict(settings))
+    if isinstance(settings, dict | list | tuple):
+        return set().union(*map(_inputs, settings.values() if isinstance(settings, dict) else settings))
+    is_store = isinstance(settings, str) and (
+        settings.startswith("s3://") or (settings.startswith("/") and Path(settings, ROOT).is_file())
+    )
+    return {settings} if is_store or isinstance(settings, Path) else set()
 
 
 def _batches(jobs: list[Job]) -> Iterator[list[Job]]:
@@ -173,8 +180,8 @@ def _batches(jobs: list[Job]) -> Iterator[list[Job]]:
 
 def _compute(jobs: list[Job]) -> list[bytes]:
     """A fault of the worker's is raised, since it must not be stored as the points' own."""
-    for path in _paths(jobs):
-        if not path.exists():
+    for path in _inputs(jobs):
+        if isinstance(path, Path) and not (path.exists() or matches(path)):
             raise InputError(
                 f"A worker cannot see {path}. Workers read a sweep's input, so put it on a shared disk."
             )

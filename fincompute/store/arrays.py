@@ -144,9 +144,11 @@ class Array:
         return "/".join([self.path, "c", *[str(number), *"0" * len(self.shape)][: len(self.shape)]])
 
     def _encode(self, chunk: NDArray[Any]) -> bytes:
-        return bytes(
-            COMPRESSOR.encode(VLenUTF8().encode(chunk) if chunk.dtype == object else chunk.tobytes())
-        )
+        try:
+            raw = VLenUTF8().encode(chunk) if chunk.dtype == object else chunk.tobytes()
+        except UnicodeEncodeError:  # a file's name need not be UTF-8
+            raw = VLenUTF8().encode([text.encode(errors="backslashreplace").decode() for text in chunk.flat])
+        return bytes(COMPRESSOR.encode(raw))
 
     def _load(self, numbers: Any) -> Iterator[NDArray[Any]]:
         dtype = self.dtype

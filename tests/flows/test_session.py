@@ -29,6 +29,21 @@ KINDS["toy"], run.SHOWN_BY["toy"] = "tests.toy_job:ToyJob", ("output", "show_any
 main()
 """
 
+# Every Python process of the command loads this. It notes, and prevents, any use of a host but loopback.
+SITECUSTOMIZE = """
+import pathlib, sys
+
+def watch(event, arguments):
+    if event not in ("socket.getaddrinfo", "socket.connect", "socket.bind"):
+        return
+    address = arguments if event == "socket.getaddrinfo" else arguments[1]
+    if isinstance(address, tuple) and address[0] not in ("127.0.0.1", b"127.0.0.1", "localhost", "::1"):
+        pathlib.Path(__file__).with_name(f"outside-{address[0]}").touch()
+        raise PermissionError(address)
+
+sys.addaudithook(watch)
+"""
+
 
 def latest_run(client):
     return client.read_flow_runs(sort=FlowRunSort.START_TIME_DESC, limit=1)[0]
@@ -77,12 +92,15 @@ def test_a_stopped_command_leaves_no_process_and_resumes(cluster_name, stop, tmp
     (tmp_path / "job.toml").write_text('kind = "toy"\nstore = "s.zarr"\nlog = "."\nstall_from = 2')
     (scratch := tmp_path / "scratch").mkdir()
     (tmp_path / "stall").touch()
+    (tmp_path / "sitecustomize.py").write_text(SITECUSTOMIZE)
     command = [sys.executable, "-c", TOY_COMMAND, "run", tmp_path / "job.toml", "--cluster", cluster_name]
     environment = os.environ | {
         "PREFECT_HOME": str(tmp_path / "prefect"),
+        "PYTHONPATH": str(tmp_path),
         "TMPDIR": str(scratch),
         "NUMBA_NUM_THREADS": "1",
     }
+    del environment["DO_NOT_TRACK"]
     options = {"cwd": request.config.rootpath, "env": environment, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, start_new_session=True, **options) as process:
         try:
@@ -97,6 +115,7 @@ def test_a_stopped_command_leaves_no_process_and_resumes(cluster_name, stop, tmp
         if stop == signal.SIGINT:
             assert process.wait() == 130 and process.stderr.read().count("\n") == 1
     assert not any(scratch.glob("fincompute-*")) and not any(tmp_path.glob("prefect/*.db"))
+    assert not list(tmp_path.glob("outside-*"))
     assert open_results(tmp_path / "s.zarr").status == "unfinished"
 
     (tmp_path / "stall").unlink()

@@ -6,7 +6,10 @@ from fincompute import open_results
 from fincompute.device.threads import limit_threads
 from fincompute.errors import InputError
 from fincompute.jobs import Settings, load_job, run_job, sweep_of
+from fincompute.jobs.calibration import CalibrationJob
 from fincompute.jobs.points import pack, stack, unpack
+from fincompute.jobs.price import PriceJob
+from fincompute.market.synthetic import made_series
 from tests.toy_job import ToyJob, interrupt_after
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -80,6 +83,30 @@ def test_changed_input_is_another_sweep_and_unseen_input_is_no_result(tmp_path):
         run_job(job)
     with pytest.raises(InputError, match="shared disk"):
         run_job(job.model_copy(update={"store": None}), progress=lambda *_: source.unlink(missing_ok=True))
+
+
+def test_the_same_grid_in_another_order_is_another_sweep(tmp_path):
+    run_job(sweep_of(job := ToyJob(store=tmp_path / "s"), {"scale": [1, 2], "seed": [1, 2]}))
+    with pytest.raises(InputError, match="another sweep job"):
+        run_job(sweep_of(job, {"seed": [1, 2], "scale": [1, 2]}))
+
+
+def test_calibrations_of_a_glob_and_prices_from_their_store(tmp_path):
+    made_series(2)[0].to_csv(tmp_path / "chains.csv", index=False)
+    fitting = CalibrationJob(paths=tmp_path / "*.csv", store=tmp_path / "sweep")
+    swept = run_job(sweep_of(fitting, {"model": ["bs", "heston"]}))
+    assert (swept.rmse_vol.sel(model="heston") < swept.rmse_vol.sel(model="bs") / 5).all()
+    assert swept.kappa.sel(model="bs").isnull().all() and (swept.status == "ok").all()
+
+    run_job(CalibrationJob(paths=fitting.paths, store=(fits := tmp_path / "fits")))
+    pricing = PriceJob(
+        calibration=fits, contract={"strike": 1, "tau": 0.5}, method="fourier", store=tmp_path / "p"
+    )
+    prices = run_job(job := sweep_of(pricing, {"contract.strike": [4900, 5100]})).price
+    assert prices.sel(strike=4900) > prices.sel(strike=5100) > 0
+    run_job(CalibrationJob(paths=fitting.paths, store=fits, loss="price"))
+    with pytest.raises(InputError, match="input has changed"):
+        run_job(job)
 
 
 def test_names_that_the_grid_takes_are_kept_apart():
