@@ -55,8 +55,8 @@ def against_the_paper() -> Iterator[Figure]:
     yield Figure("Gap between the two rules", np.abs(solve()["rule"].values - rules[0]).max(), "", 3e-4, True)
 
 
-def sequence_jacobian_price(economy: fc.Economy, wealth: Any, answer: float) -> float:
-    """Its standard household and Brent's method, given our grid and a bracket around our answer."""
+def sequence_jacobian_price(economy: fc.Economy, wealth: Any) -> float:
+    """Its standard household and Brent's method, given our grid and a close bracket."""
     from scipy.optimize import brentq
     from sequence_jacobian.hetblocks.hh_sim import hh
 
@@ -67,7 +67,7 @@ def sequence_jacobian_price(economy: fc.Economy, wealth: Any, answer: float) -> 
         shifted = {"a_grid": q * (wealth + limit), "y": risk.income[0] - (1 - q) * limit, "r": 1 / q - 1}
         return hh.steady_state(fixed | shifted)["A"] / q - limit
 
-    return float(brentq(demand, (beta + answer) / 2, 2 * answer - beta, xtol=1e-6))
+    return float(brentq(demand, beta + 0.1 * (1 - beta), 1.05, xtol=1e-6))
 
 
 def against_sequence_jacobian() -> Iterator[Figure]:
@@ -81,7 +81,7 @@ def against_sequence_jacobian() -> Iterator[Figure]:
     }
     for name, economy in cases.items():
         result = solve(economy)
-        peer = partial(sequence_jacobian_price, economy, result["wealth"].values, result["rule"].item())
+        peer = partial(sequence_jacobian_price, economy, result["wealth"].values)
         assert abs(peer() - result["rule"].item()) < 1e-5
         ours, theirs = best_time(partial(solve, economy), budget=0.5), best_time(peer, budget=0.5, warm=False)
         yield speedup(f"No aggregate risk, {name}", ours, theirs, "sequence-jacobian", 5)

@@ -12,6 +12,9 @@ from fincompute.device.jit import Array, formula, routine
 from fincompute.device.philox import random_words, uniform64
 from fincompute.device.team import lanes, leads, sync
 
+LARGEST_TERM = 12
+LARGE_PRIME = 2**31 - 1
+
 
 class Population(NamedTuple):
     positions: Array
@@ -30,10 +33,24 @@ def place_agents(mass: Array, agents: int) -> Population:
 
 
 @formula
-def _are_coprime(a: int, b: int) -> bool:
-    while b > 0:
-        a, b = b, a % b
-    return a == 1
+def _spreads_evenly(stride: int, size: int) -> bool:
+    """Whether it visits every place, and size / stride has only small terms in its continued fraction.
+
+    A run of such strides then samples all parts of a block alike.
+    """
+    while stride > 0 and size < LARGEST_TERM * stride:
+        size, stride = stride, size % stride
+    return stride == 0 and size == 1
+
+
+@formula
+def _choose_stride(size: int, uniform: float) -> int:
+    first = int(uniform * size)
+    for attempt in range(size):
+        stride = (first + attempt * LARGE_PRIME) % size
+        if _spreads_evenly(stride, size):
+            return stride
+    return 1
 
 
 @routine
@@ -49,9 +66,7 @@ def draw_incomes(seed: int, period: int, chances: Array, before: Population, aft
                 continue
             words = random_words(seed, period, origin, 0)
             rounding, shift = uniform64(words[0]), int(uniform64(words[1]) * size)
-            stride = 1 + int(uniform64(words[2]) * (size - 1))
-            while not _are_coprime(stride, size):  # size - 1 is, so this ends
-                stride += 1
+            stride = _choose_stride(size, uniform64(words[2]))
             first, end, share = 0, 0, 0.0
             for earlier in range(state + 1):
                 share += chances[origin, earlier]

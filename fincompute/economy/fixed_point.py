@@ -5,6 +5,7 @@ measures the Jacobian; and the simulator that was asked for, starting from those
 The unknown is ln(rule - lowest price), so no trial makes the borrowing limit unpayable.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -107,6 +108,14 @@ def _stage(problem: Problem, number: int) -> Stage:
     return stage._replace(points=min(stage.points, final.points))
 
 
+def _gap_per_error(problem: Problem, search: Search) -> float:
+    """With no aggregate risk the tolerance is on the price itself, whose error is the gap over its slope."""
+    if not problem.stationary:
+        return 1.0
+    slope = -search.jacobian.item() * (1 + problem.lowest_prices.item() / math.exp(search.best.item()))
+    return float(min(max(slope, 1), 10))
+
+
 def _next_step(problem: Problem, search: Search) -> Array:
     """Probes lower a price by a small part of 1 - beta, which is the scale on which savings respond."""
     shift = 0.005 * (1 - problem.economy.beta) * rule_at(problem, search.best)
@@ -124,7 +133,14 @@ def _trial(problem: Problem, iterate: Iterate, step: Array) -> Trial:
     by_agents = solver.method == "agents" and iterate.stage == len(ROUGH_STAGES) and not problem.stationary
     mass = outcome.distribution[0] if problem.stationary and search.started else iterate.mass
     return Trial(
-        problem, solver.agents if by_agents else 0, rule, iterate.wealth, outcome.policy, mass, prices
+        problem,
+        solver.agents if by_agents else 0,
+        rule,
+        iterate.wealth,
+        outcome.policy,
+        mass,
+        prices,
+        solver.tolerance * _gap_per_error(problem, search),
     )
 
 
@@ -143,7 +159,9 @@ def _reviewed(problem: Problem, iterate: Iterate) -> Iterate:
     """The iterate as it goes on: in this stage, on a wider grid, in the next stage, or not at all."""
     solver, search = problem.solver, iterate.search
     gap = np.abs(search.residual).max()
-    converged = gap <= _stage(problem, iterate.stage).tolerance
+    converged = gap <= _stage(problem, iterate.stage).tolerance * (
+        _gap_per_error(problem, search) if iterate.stage else 1
+    )
     if converged or search.stalled or _starves(problem, search):
         iterate = _after_stage(problem, iterate, converged)
     if iterate.status == RUNNING and len(iterate.history) >= solver.max_passes:

@@ -1,11 +1,12 @@
 """The polynomial wealth grid, and Young's (2010) lottery between its points."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from fincompute.device.jit import Array, formula, routine
-from fincompute.device.maths import exp, log
+from fincompute.device.precision import exp, log
 from fincompute.device.team import lanes, sync
 
 
@@ -20,23 +21,31 @@ def wealth_grid(bottom: float, top: float, points: int) -> Array:
 
 
 @routine
-def locate(wealth: Array, holdings: Array) -> None:
-    """Turn holdings into positions on the grid: a cell's index plus the fraction of the way through it."""
+def locate(wealth: Array, holdings: Array, positions: Array) -> None:
+    """Where holdings lie on the grid: a cell's index plus the fraction of the way through it."""
     bottom, last = wealth[0], len(wealth) - 1
     scale = _stretch(float(last)) / (wealth[last] - bottom)
+    for i in lanes(len(holdings)):  # float32 can miss a cell only at its edge, where either side serves
+        height = np.float32(max((holdings[i] - bottom) * scale, 1e-30))
+        positions[i] = np.int32(exp(np.float32(0.4) * log(height)))
     for i in lanes(len(holdings)):
-        height = max((holdings[i] - bottom) * scale, 1e-30)
-        cell = float(np.int32(exp(0.4 * log(height))))
+        cell = positions[i]
         below, above = _stretch(cell), _stretch(cell + 1.0)
-        holdings[i] = min(cell + (height - below) / (above - below), last * (1 - 1e-15))
+        fraction = ((holdings[i] - bottom) * scale - below) / (above - below)
+        positions[i] = min(cell + fraction, last * (1 - 1e-15))
 
 
 @routine
-def interpolate(values: Array, positions: Array) -> None:
-    """Turn positions on the grid into the values there."""
+def interpolate(values: Array, positions: Array, out: Array) -> None:
     for i in lanes(len(positions)):
         cell = np.uint32(positions[i])
-        positions[i] = values[cell] + (positions[i] - cell) * (values[cell + 1] - values[cell])
+        out[i] = values[cell] + (positions[i] - cell) * (values[cell + 1] - values[cell])
+
+
+@formula
+def _enter(ledger: Array, cell: Any, lower: float, upper: float) -> None:
+    ledger[2 * cell + 1] += lower
+    ledger[2 * cell + 2] += upper
 
 
 @routine
@@ -44,17 +53,20 @@ def tally(positions: Array, weights: Array, ledgers: Array, mass: Array) -> None
     """Split each weight between the two points around its position, which keeps the mean.
 
     Members add into ledgers of their own, which are zero before and after, so sums have a fixed order. A
-    ledger has two entries a point, from below and from above: neighbours do not wait on each other's stores.
+    ledger has two entries a point, and a run in one cell is summed first: no addition waits on a store.
     """
     sync()
     for part in lanes(len(ledgers)):
-        ledger = ledgers[part]
+        ledger, run, lower, upper = ledgers[part], np.uint32(0), 0.0, 0.0
         for i in range(part, len(positions), len(ledgers)):
             position, weight = positions[np.uint64(i)], weights[np.uint64(i)]
             cell = np.uint32(position)
-            upper = weight * (position - cell)
-            ledger[2 * cell + 1] += weight - upper
-            ledger[2 * cell + 2] += upper
+            if cell != run:
+                _enter(ledger, run, lower, upper)
+                run, lower, upper = cell, 0.0, 0.0
+            share = weight * (position - cell)
+            lower, upper = lower + (weight - share), upper + share
+        _enter(ledger, run, lower, upper)
     sync()
     for j in lanes(len(mass)):
         mass[j] = 0.0

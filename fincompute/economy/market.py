@@ -182,6 +182,7 @@ def simulate(
                     )
             else:
                 _mix_histogram(chances, moved, mass)
+            before = price
             price, excess = clear_market(market, gamma, price, tolerance)
             if math.isnan(excess) or steps_left == 0:
                 return
@@ -189,12 +190,15 @@ def simulate(
             for e in range(len(mass)):
                 if len(weights):
                     block = agents.positions[agents.starts[e] : agents.starts[e + 1]]
-                    interpolate(choice.bonds[e], block)
-                    locate(wealth, block)
+                    interpolate(choice.bonds[e], block, drawn.positions)
+                    locate(wealth, drawn.positions[: len(block)], block)
                 else:
-                    locate(wealth, choice.bonds[e])
-                    tally(choice.bonds[e], mass[e], ledgers, moved[e])
-            if not stationary or _distance_moved(mass, distribution) < 0.1 * tolerance:
+                    locate(wealth, choice.bonds[e], choice.knots[e])
+                    tally(choice.knots[e], mass[e], ledgers, moved[e])
+            if (
+                not stationary
+                or _distance_moved(mass, distribution) / 3 + 100 * abs(price / before - 1) < tolerance
+            ):
                 break
         if not stationary and period >= markets.burn_in[economy]:
             for e in range(len(mass)):

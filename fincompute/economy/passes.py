@@ -30,6 +30,7 @@ class Trial(NamedTuple):
     policy: Array
     mass: Array
     prices: Array
+    tolerance: float
 
 
 class Outcome(NamedTuple):
@@ -109,7 +110,7 @@ def _households(trial: Trial) -> Households:
         wealth=trial.wealth,
         rule=trial.rule.reshape(trial.problem.rule_shape),
         policy=trial.policy,
-        tolerance=np.array(trial.problem.solver.tolerance),
+        tolerance=np.array(trial.tolerance),
     )
 
 

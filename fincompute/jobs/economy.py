@@ -122,7 +122,7 @@ def _describe_pass(running: Sequence[Iterate]) -> str:
 
 
 def _checkpoint(problems: Sequence[Problem], advanced: dict[int, State]) -> dict[str, Append]:
-    """A row of `passes` for each economy, for people to read, and in `states` what its next pass needs."""
+    """A row of `history` for each economy, for people to read, and in `states` what its next pass needs."""
     packed = [_pack(state) for state in advanced.values()]
     latest = [pass_history(problems[i], state.iterate.history[-1:]) for i, state in advanced.items()]
     columns = {name: [row[name][0] for row in latest] for name in ("pass_gap", "pass_points", "pass_agents")}
@@ -133,18 +133,18 @@ def _checkpoint(problems: Sequence[Problem], advanced: dict[int, State]) -> dict
         "state_bytes": list(map(len, packed)),
     }
     return {
-        "passes": Append(xr.Dataset({name: ("row", column) for name, column in columns.items()}), "row"),
+        "history": Append(xr.Dataset({name: ("row", column) for name, column in columns.items()}), "row"),
         "states": Append(xr.Dataset({"packed": ("byte", np.frombuffer(b"".join(packed), np.uint8))}), "byte"),
     }
 
 
 def _stored_states(store: JobStore) -> dict[int, State]:
     """Each economy's latest."""
-    if not (passes := store.read("passes")):
+    if not (history := store.read("history")):
         return {}
-    sizes = passes["state_bytes"].values
+    sizes = history["state_bytes"].values
     spans = dict(
-        zip(passes["economy"].values, map(slice, sizes.cumsum() - sizes, sizes.cumsum()), strict=True)
+        zip(history["economy"].values, map(slice, sizes.cumsum() - sizes, sizes.cumsum()), strict=True)
     )
     return {
         i: _unpack(store.read("states", {"byte": span})["packed"].values.tobytes())

@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import fincompute as fc
+
+TWO = {"income": [0.3, 1], "transition": [[0.5, 0.5], [0.1, 0.9]]}
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        (TWO | {"transition": [[0.5, 0.5], [0.2, 0.9]]}, "row 1 of transition sums to 1.1"),
+        (TWO | {"transition": [[0.5, 0.1], [0.5, 0.9]]}, "transpose"),
+        (TWO | {"transition": [[1.1, -0.1], [0.1, 0.9]]}, "negative probability"),
+        (TWO | {"transition": [[0.5, 0.5], [1]]}, "same length"),
+        (TWO | {"transition": np.eye(2)}, "never reach each other"),
+        (TWO | {"income": [-0.1, 1]}, "income cannot be negative"),
+        (TWO | {"income": [0.1, 0.5, 1]}, "3 states and transition 2"),
+        (TWO | {"replacement": 0.5}, "replacement has no effect"),
+        (TWO | {"regime_transition": TWO["transition"]}, "a row for each of 2 regimes"),
+        ({"income": [0.3, 1]}, "both income and transition"),
+        (
+            {"income": [[1, 2], [1, 2]], "transition": fc.rouwenhorst(4, 0.5, 1).transition},
+            "own income state",
+        ),
+        ({"replacement": -0.1}, "income cannot be negative"),
+        ({"borrowing_limit": 100}, "cannot be repaid"),
+        ({"borrowing_limit": -0.5}, "b >= -B"),
+        ({"beta": 1}, "beta must be"),
+        ({"beta": np.nan}, "finite"),
+        ({"gamma": "2"}, "gamma must hold"),
+        ({"unemployment": 0.1}, "a pair"),
+        ({"unemployment": (0.5, 0.01)}, "no flows"),
+        ({"regime_duration": (0.5, 8)}, "one period or more"),
+    ],
+)
+def test_bad_parameters_are_named(parameters, message):
+    with pytest.raises(fc.InputError, match=message):
+        fc.Economy(**parameters)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"method": "young"}, "'agents' or 'histogram'"),
+        ({"period": 100}, "did you mean periods"),
+        ({"periods": 100, "burn_in": 100}, "burn_in"),
+        ({"agents": 1e3 + 0.5}, "whole number"),
+        ({"wealth_points": 16_000, "price_points": 16_000}, "the limit is 1 GiB"),
+        ({"seed": -1}, "seed"),
+        ({"economy": []}, "no economies"),
+        ({"economy": {"beta": 0.9}}, "expected an Economy"),
+    ],
+)
+def test_bad_settings_are_named(settings, message):
+    with pytest.raises(fc.InputError, match=message):
+        fc.solve_economy(**settings)
+
+
+def test_an_economy_keeps_its_own_copy_of_arrays():
+    income = np.array([0.3, 1])
+    economy = fc.Economy(**TWO | {"income": income})
+    income[0] = -1
+    assert {economy} == {fc.Economy(**TWO)}
+
+
+@given(st.integers(2, 25), st.floats(-0.9, 0.99), st.floats(0.01, 0.3))
+def test_rouwenhorst_matches_the_mean_variance_and_persistence(states, persistence, sigma):
+    income, transition = fc.rouwenhorst(states, persistence, sigma)
+    shares = np.linalg.matrix_power(transition, 2**13)[0]
+    logs = np.log(income) - shares @ np.log(income)
+    assert shares @ income == pytest.approx(1, rel=1e-6)
+    assert shares @ logs**2 == pytest.approx(sigma**2 / (1 - persistence**2))
+    np.testing.assert_allclose(transition @ logs, persistence * logs, atol=1e-9)

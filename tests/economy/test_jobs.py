@@ -1,0 +1,106 @@
+"""Economies and estimation as jobs, flows and commands."""
+
+import json
+from pathlib import Path
+
+import pytest
+import xarray as xr
+
+import fincompute as fc
+from fincompute.cli import main
+from fincompute.jobs import load_job, run_job
+from fincompute.jobs.economy import EconomyJob
+from fincompute.jobs.estimation import EstimationJob
+from fincompute.jobs.sweep import sweep_of
+from fincompute.store import Reader
+
+CONF = Path(__file__).parents[2] / "conf"
+SMALL = {"periods": 300, "wealth_points": 200, "agents": 1000}
+ECONOMIES = [fc.Economy(), fc.Economy(**fc.rouwenhorst(3, 0.8, 0.2)._asdict()), fc.Economy(gamma=5)]
+MOMENTS = {"wealth_sd": 0.2, "mean_interest_rate": -0.01}
+
+
+def rounds_of(job, stop_after=None):
+    """The job's result and the messages of its rounds; or only those, if Ctrl-C is pressed in one."""
+    messages = []
+
+    def progress(message, done, _total):
+        if done == 0:
+            if len(messages) == stop_after:
+                raise KeyboardInterrupt
+            messages.append(message)
+
+    try:
+        return run_job(job, progress=progress), messages
+    except KeyboardInterrupt:
+        return None, messages
+
+
+@pytest.mark.parametrize("stop_after", [2, 7, 10])
+def test_a_stopped_run_carries_on_from_its_last_pass_to_the_same_result(tmp_path, stop_after):
+    job = EconomyJob(economy=ECONOMIES, solver=SMALL, store=tmp_path / "economy.zarr")
+    rounds_of(job, stop_after)
+    assert fc.open_results(job.store)["status"] == "unfinished"
+    assert Reader(job.store).read("history")["pass_number"].max() == stop_after
+    resumed, messages = rounds_of(job)
+    assert messages[0].startswith(f"Pass {stop_after + 1}")
+    xr.testing.assert_equal(resumed, fc.solve_economy(ECONOMIES, **SMALL))
+    assert Reader(job.store).size("row", "history") == resumed["passes"].sum()
+    xr.testing.assert_equal(fc.open_results(job.store), resumed)
+
+
+def test_a_stopped_estimation_carries_on_to_the_same_result(tmp_path):
+    job = EstimationJob(moments=MOMENTS, solver=SMALL, store=tmp_path / "estimation.zarr")
+    _, before = rounds_of(job, stop_after=3)
+    resumed, after = rounds_of(job)
+    assert [message[:6] for message in (before[-1], after[0])] == ["Step 1", "Step 2"]
+    xr.testing.assert_equal(resumed, fc.estimate_economy(MOMENTS, **SMALL))
+    xr.testing.assert_equal(fc.open_results(job.store), resumed)
+
+
+def test_a_flow_gives_the_same_economies_and_estimates(flow_session):
+    for job in (EconomyJob(economy=ECONOMIES, solver=SMALL), EstimationJob(moments=MOMENTS, solver=SMALL)):
+        xr.testing.assert_equal(flow_session.run(job), run_job(job))
+
+
+def test_a_sweep_names_the_points_that_have_no_equilibrium():
+    result = run_job(sweep_of(EconomyJob(solver=SMALL), {"economy.borrowing_limit": [0.4, 12, 100]}))
+    assert list(result["status"].values) == ["ok", "limit_not_repayable", "failed"]
+    assert "cannot be repaid" in result["failure"].values[2]
+    alone = fc.solve_economy(fc.Economy(borrowing_limit=0.4), **SMALL)
+    assert list(result["rule"].values[0]) == list(alone["rule"].values)
+
+
+@pytest.mark.parametrize("name", ["economy", "economy-sweep", "estimation"])
+def test_the_job_files_run_as_they_stand(name, capsys):
+    main(["run", str(CONF / f"{name}.toml"), "--cluster", "none"])
+    assert "ok" in capsys.readouterr().out.split()
+
+
+def test_a_misspelt_parameter_is_refused_before_any_work(tmp_path):
+    (path := tmp_path / "job.toml").write_text('kind = "economy"\n[economy]\nborowing_limit = 1')
+    with pytest.raises(fc.InputError, match="did you mean borrowing_limit"):
+        load_job(path)
+
+
+def test_the_command_prints_the_python_calls_rule(capsys):
+    main(["economy", "--gamma", "3", "--method", "histogram", "--periods", "300", "--json"])
+    printed = json.loads(capsys.readouterr().out)
+    expected = fc.solve_economy(fc.Economy(gamma=3), method="histogram", periods=300)
+    assert (printed["status"], printed["rule"]) == ("ok", list(expected["rule"].values))
+    main(["economy", "--rule", "last_and_current", "--periods", "300"])
+    assert "recession to expansion" in capsys.readouterr().out
+
+
+def test_the_command_takes_a_chain_as_json(capsys):
+    chain = ["--income", "[0.1, 1]", "--transition", "[[0.5, 0.5], [0.075, 0.925]]"]
+    main(["economy", "--beta", "0.99322", "--gamma", "1.5", "--borrowing-limit", "2", *chain])
+    assert "1.01278" in capsys.readouterr().out
+
+
+def test_the_command_fails_when_the_run_does_not_converge(capsys):
+    with pytest.raises(SystemExit, match="1"):
+        main(["economy", "--max-passes", "2", "--json"])
+    printed = capsys.readouterr()
+    assert json.loads(printed.out)["rule"] == [None, None]
+    assert "not_converged" in printed.err
