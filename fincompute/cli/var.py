@@ -216,14 +216,15 @@ def show_backtest(result: xr.Dataset, as_json: bool) -> None:
     def verdict(name: str) -> str:
         return f"p = {float(result[name]):.3g}, {'passes' if result[name] >= 0.05 else 'fails'} at 5%"
 
+    expected, zone = float(result["expected_exceptions"]), result["basel_zone"].item()
     print_fields(
         {
             "Forecasts": f"{int(result['days']):,}, from {dates[0]} to {dates[-1]}",
-            "Exceptions": f"{int(result['exceptions']):,}, where {float(result['expected_exceptions']):.1f} are expected",
+            "Exceptions": f"{int(result['exceptions']):,}, where {expected:.1f} are expected",
             "Kupiec: their rate": verdict("kupiec_p"),
             "Christoffersen: their independence": verdict("independence_p"),
             "Christoffersen: both": verdict("christoffersen_p"),
-            "Basel zone": f"{result['basel_zone'].item()}, with {int(result['basel_exceptions'])} in the latest "
+            "Basel zone": f"{zone}, with {int(result['basel_exceptions'])} in the latest "
             f"{min(len(dates), BASEL_DAYS)}",
         },
         f"Backtest of the {result['horizon'].item()}-day VaR at {_percent(result['level'])}, "

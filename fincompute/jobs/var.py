@@ -101,8 +101,9 @@ class VarJob(RiskJob):
 
     def plan(self, fits: Sequence[Fit] | None = None) -> Plan:
         """Any `fits` take the place of those in `calibration`."""
-        plan = self._prepare(fits)
-        with self.open_store([simulation.valuations for simulation in plan.simulations]) as store:
+        plan, fits = self._prepare(fits)
+        dated = not np.isnat(plan.book.portfolio.expiry).all()  # so that today's date matters
+        with self.open_store(fits, dated and plan.model["date"]) as store:
             if (result := store.result) is not None:
                 return result
             batches = list(plan.batches(int(np.clip(plan.walks // 64, *BATCH_WALKS))))
@@ -116,14 +117,14 @@ class VarJob(RiskJob):
             yield Round("Simulating", partial(plan.compute, self.device), batches[len(done) :], keep)
             return store.finish(combine(plan, done, CPU))
 
-    def _prepare(self, given: Sequence[Fit] | None) -> VarPlan:
+    def _prepare(self, given: Sequence[Fit] | None) -> tuple[VarPlan, list[Fit]]:
         request = self.request
         portfolio, history = self.read()
         fits = self._newest_fits(portfolio.symbols) if given is None else list(given)
         stated = history is None or self.correlation is not None
         model = self._stated_model(portfolio, fits) if stated else self.model
         market = market_of(portfolio, model, history, self.estimation, self.date)
-        return prepare(market, fits, self.date, request, CPU)
+        return prepare(market, fits, self.date, request, CPU), fits
 
     def _stated_model(self, portfolio: Portfolio, fits: list[Fit]) -> GBM:
         if self.model in ("historical", "factor"):

@@ -33,13 +33,15 @@ class PriceHistory(NamedTuple):
 
     def select(self, symbols: Sequence[str]) -> "PriceHistory":
         """These symbols alone, on the days when one of them has a price."""
-        prices = self.prices[:, match_symbols(symbols, self.symbols, self.source)]
+        columns = match_symbols(symbols, self.symbols, self.source)
+        prices = self.prices if columns == list(range(len(self.symbols))) else self.prices.T[columns].T
         missing = np.isnan(prices)
-        if empty := [symbol for symbol, none in zip(symbols, missing.all(axis=0), strict=True) if none]:
+        if empty := [symbols[column] for column in np.flatnonzero(missing.all(axis=0))]:
             raise InputError(
                 f"{self.source} has no prices for {listing(empty)}. Add them, or drop the position."
             )
-        kept = ~missing.all(axis=1)
+        blank = missing.all(axis=1)
+        kept = ~blank if blank.any() else slice(None)
         return self._replace(dates=self.dates[kept], symbols=list(symbols), prices=prices[kept])
 
 
@@ -186,32 +188,49 @@ def _series(table: Table, wanted: dict[str, int], date_order: DateOrder | None) 
 
 
 def _assemble(series: list[_Series], columns: dict[str, int], source: str) -> PriceHistory:
-    distinct = {id(each.times): each.times for each in series}  # a wide table's columns share theirs
-    if not any(map(len, distinct.values())):
+    # A wide table's columns share their times, which are therefore placed once.
+    dates = {id(each.times): each.times for each in series}
+    dates = {key: times.astype("datetime64[D]") for key, times in dates.items()}
+    if not any(map(len, dates.values())):
         raise InputError(f"{source} holds no prices. It needs a column of dates and a column a stock.")
-    times = np.unique(np.concatenate(list(distinct.values())))
-    rows_of = {key: np.searchsorted(times, each) for key, each in distinct.items()}
-    days, day_of = np.unique(times.astype("datetime64[D]"), return_inverse=True)
-    prices, repairs = np.full((len(columns), len(days)), np.nan), []
-    for symbol, stamps, given in series:
-        if (given < 0).sum() > 0.1 * len(given):
-            raise InputError(f"{source}: {symbol!r} is often negative, as returns are. Give prices instead.")
-        usable = (given > 0) & (given < np.inf)
-        if unusable := (~usable & ~np.isnan(given)).sum():
-            repairs.append(f"{symbol}: {unusable} prices that are not positive numbers were taken as missing")
-        rows, given = rows_of[id(stamps)][usable], given[usable]
-        order = np.argsort(rows, kind="stable")
-        rows, given = rows[order], given[order]
-        day, row = day_of[rows], prices[columns[symbol]]
-        last = np.diff(day, append=-1) != 0
-        clash = np.append((np.diff(rows) == 0) & (np.diff(given) != 0), False)[: len(rows)]
-        clash |= last & (np.abs(row[day] - given) > 0)
-        if clash.any():
-            raise InputError(f"{source}: {symbol!r} has two prices on {days[day[clash][0]]}. Keep one.")
-        if not last.all():
-            repairs.append(f"{symbol}: {(~last).sum()} extra prices were dropped, leaving each day's last")
-        row[day[last]] = given[last]
+    days = np.sort(np.concatenate(list(dates.values())))
+    days = days[np.append(True, days[1:] > days[:-1])]
+    places = {key: np.searchsorted(days, each) for key, each in dates.items()}
+    daily = {key for key, each in places.items() if (np.diff(each) > 0).all()}
+    prices, repairs = np.full((len(columns), len(days)), np.nan), list[str]()
+    seen = set()
+    for each in series:
+        day, given, row = places[id(each.times)], each.prices, prices[columns[each.symbol]]
+        if not (
+            id(each.times) in daily and each.symbol not in seen and 0 < given.min() <= given.max() < np.inf
+        ):
+            kept = _closing_rows(each, row[day], source, repairs)
+            day, given = day[kept], given[kept]
+        row[day if len(day) < len(row) else slice(None)] = given
+        seen.add(each.symbol)
     return _trading_days(PriceHistory(days, list(columns), prices.T, source, tuple(repairs)))
+
+
+def _closing_rows(
+    series: _Series, earlier: NDArray[np.float64], source: str, repairs: list[str]
+) -> NDArray[np.int64]:
+    """Each day's last usable row, in order. `earlier` is what another file or column gave for a row's day."""
+    symbol, times, prices = series
+    if (prices < 0).sum() > 0.1 * len(prices):
+        raise InputError(f"{source}: {symbol!r} is often negative, as returns are. Give prices instead.")
+    rows = np.flatnonzero((prices > 0) & (prices < np.inf))
+    if unusable := (~np.isnan(prices)).sum() - len(rows):
+        repairs.append(f"{symbol}: {unusable} prices that are not positive numbers were taken as missing")
+    rows = rows[np.argsort(times[rows], kind="stable")]
+    days, last, clash = times[rows].astype("datetime64[D]"), *np.ones((2, len(rows)), bool)
+    last[:-1] = days[:-1] < days[1:]
+    clash[:] = last & (np.abs(earlier[rows] - prices[rows]) > 0)
+    clash[:-1] |= (times[rows[:-1]] == times[rows[1:]]) & (np.diff(prices[rows]) != 0)
+    if clash.any():
+        raise InputError(f"{source}: {symbol!r} has two prices on {days[clash][0]}. Keep one.")
+    if not last.all():
+        repairs.append(f"{symbol}: {(~last).sum()} extra prices were dropped, leaving each day's last")
+    return rows[last]
 
 
 def _trading_days(history: PriceHistory) -> PriceHistory:

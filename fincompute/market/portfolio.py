@@ -182,7 +182,7 @@ def _is_total(symbols: NDArray[Any], value: Column) -> NDArray[np.bool_]:
     return total
 
 
-def _faults(portfolio: Portfolio, option: NDArray[np.bool_]) -> list[tuple[NDArray[np.bool_], str]]:
+def _faults(portfolio: Portfolio, option: NDArray[np.bool_]) -> list[tuple[Any, str]]:
     symbol, _, expiry, value, quantity, spot, strike, tau, vol, rate, dividend, _ = portfolio
     return [
         (symbol == "", "give its symbol"),

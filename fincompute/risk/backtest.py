@@ -24,13 +24,11 @@ from fincompute.risk.historical import DEFAULT_DECAY, DEFAULT_WINDOW, WARM_UP, F
 from fincompute.risk.inputs import Market, market_of
 from fincompute.risk.plan import Estimated, Request, plan_var
 from fincompute.risk.results import BACKTEST, dataset
-from fincompute.risk.returns import FEWEST_RETURNS, daily_returns, fill_missing, latest_rows
+from fincompute.risk.returns import daily_returns, fill_missing, holdings
 from fincompute.risk.rolling import rolling_forecasts
 from fincompute.risk.tail import enough_scenarios
 
 DEFAULT_START, DEFAULT_TRIALS = 250, 2**14
-STALE_DAYS = 5
-"""A stock that has had no price for longer than this is not held."""
 RUN = 250
 """One-day historical forecasts are made this many at a time."""
 
@@ -99,21 +97,23 @@ class Backtest:
             raise InputError("A backtest takes one level and one horizon. Run one for each, or a sweep.")
         self.portfolio, (self.history, self.estimator), self.request = market.portfolio, market.model, request
         (self.level,), (self.horizon,) = request.levels, request.horizons
-        self.returns, latest = daily_returns(self.history), latest_rows(self.history.prices)
-        self.marks = np.take_along_axis(self.history.prices, latest, axis=0)
+        self.returns, prices = daily_returns(self.history), np.ascontiguousarray(self.history.prices.T)
+        self.marks, held = (each.T for each in holdings(prices, self.returns, self.estimator.window))
 
         first = self._first_day(start)
         self.replays = self.estimator.replays(first, self.level)
         self.rolls = self.replays and self.horizon == 1 and (self.portfolio.kind == "stock").all()
-        days = np.arange(first, len(latest) - self.horizon, self.horizon)
-        seen = np.pad(~np.isnan(self.returns.T), ((1, 0), (0, 0))).cumsum(axis=0, dtype=np.int32)
-        in_window = seen[days] - seen[np.maximum(days - self.estimator.window, 0)]
-        held = (in_window >= FEWEST_RETURNS) & (days[:, None] - latest[days] <= STALE_DAYS)
-        self.days, self.held = days[held.any(axis=1)], held[held.any(axis=1)]
+        days = np.arange(first, len(self.marks) - self.horizon, self.horizon)
+        self.days = days[held.any(axis=1)[days]]
+        self.held = held[self.days]
+        self._amounts = [
+            self.portfolio.per_stock(np.nan_to_num(each))
+            for each in (self.portfolio.value, self.portfolio.quantity)
+        ]
         if not len(self.days):
             raise InputError(
-                f"{self.history.source} has {len(latest)} days of prices, which leaves nothing to test after the "
-                f"first {first} returns. Give a longer history, or a smaller start."
+                f"{self.history.source} has {len(self.marks)} days of prices, which leaves nothing to test "
+                f"after the first {first} returns. Give a longer history, or a smaller start."
             )
 
     def _first_day(self, start: int | None) -> int:
@@ -148,10 +148,7 @@ class Backtest:
         first = max(0, days[0] - model.memory)
         returns = fill_missing(self.returns[held, first : days[-1]], days[0] - first)
         marks = self.marks[days[0] : days[-1] + 2, held]
-        values, quantities = (
-            self.portfolio.per_stock(np.nan_to_num(column))[held]
-            for column in (self.portfolio.value, self.portfolio.quantity)
-        )
+        values, quantities = (each[held] for each in self._amounts)
         exposures = values + quantities * marks[:-1] if quantities.any() else values[None]
         var, es = rolling_forecasts(device, model, returns, exposures, model.scenario_count(days), self.level)
         return np.array([var, es, (exposures * (1 - marks[1:] / marks[:-1])).cumsum(axis=1)[:, -1]])
@@ -167,7 +164,7 @@ class Backtest:
         book = Book(self.portfolio.take(held[self.portfolio.rows]), spots, dates[day] + CLOSE, {})
         request = replace(self.request, seed=(self.request.seed + int(day)) % 2**63)
         plan = plan_var(book, Estimated(history, self.estimator), request, device)
-        estimate = next(plan.outcomes(plan.run_here(device))).ranked.estimate(self.level, request.confidence)
+        estimate = plan.estimate(next(plan.outcomes(plan.run_here(device))), self.level)
         moves = np.log(self.marks[day + self.horizon, held] / spots)[:, None]
         return estimate.var, estimate.es, position_losses(book.valuation(self.horizon), moves).sum()
 

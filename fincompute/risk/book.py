@@ -91,7 +91,7 @@ class Book:
         )
 
     def sensitivities(self, spread: Array) -> Sensitivities:
-        """Fitted across a tail-sized move of each stock, so that a far option counts before its delta does."""
+        """Across a tail-sized move of each stock, so that a far option counts before its delta does."""
         if not len(self._options):
             return Sensitivities(np.bincount(self.row, self.value, self.stocks), np.zeros(self.stocks))
         move = np.clip(TAIL_DEVIATIONS * spread, 1e-4, 0.9)
@@ -146,11 +146,10 @@ def model_smile(model: Model, tau: float) -> tuple[Array, float]:
     at_the_money = implied_vol(price(model, strike=1.0, **unit), strike=1.0, **unit) * np.sqrt(tau)
     if not at_the_money > 0:
         return np.zeros(SMILE_NODES), 0.0
-    grid, step = np.linspace(
-        *(SMILE_DEVIATIONS * at_the_money * np.array([-1, 1])), SMILE_NODES, retstep=True
-    )
-    wings = unit | {"strike": np.exp(grid), "kind": np.where(grid < 0, "put", "call")}
+    step = float(SMILE_DEVIATIONS * at_the_money / (SMILE_NODES // 2))
+    grid = step * (np.arange(SMILE_NODES) - SMILE_NODES // 2)
+    wings: dict[str, Any] = unit | {"strike": np.exp(grid), "kind": np.where(grid < 0, "put", "call")}
     prices = price(model, **wings)
     vols = implied_vol(prices, **wings) * np.sqrt(tau)
-    known = (prices > 1e-7) & np.isfinite(vols) | (grid == grid[SMILE_NODES // 2])  # above the pricer's error
-    return np.interp(grid, grid[known], vols[known]), float(step)
+    known = (prices > 1e-7) & np.isfinite(vols) | (grid == 0)  # above the pricer's error
+    return np.interp(grid, grid[known], vols[known]), step

@@ -25,7 +25,7 @@ def _blas() -> Any:
 
 
 def correlation_factor(correlation: Array) -> tuple[Array, tuple[str, ...]]:
-    """A lower triangular L with L L' the matrix, or the nearest valid one; and the repair, if one was made."""
+    """A lower triangular L with L L' the matrix, or the nearest valid one; and any repair made."""
     if np.abs(np.diag(correlation) - 1).max() > ROUNDING or np.abs(correlation).max() > 1 + ROUNDING:
         raise InputError(
             "correlation must have ones on its diagonal and entries from -1 to 1. "
@@ -54,7 +54,7 @@ def correlation_factor(correlation: Array) -> tuple[Array, tuple[str, ...]]:
 
 def triangular(root: Array) -> Array:
     """A factor with the same product with its own transpose, and zeros above its diagonal."""
-    return np.linalg.qr(root.T, mode="r").T
+    return np.transpose(np.linalg.qr(root.T, mode="r"))
 
 
 def _nearest_root(matrix: Array) -> Array:

@@ -43,9 +43,9 @@ class Estimator:
         enough = bool(self.historical.scenario_count(returns) >= enough_scenarios(level))
         if self.model == "historical" and not enough:
             raise InputError(
-                f"Historical simulation at level {level:g} needs a window of {enough_scenarios(level):,} days "
-                f"and {WARM_UP} more returns before it, but the window is {self.window:,} and there are "
-                f"{returns:,} returns. Give more, lower the level, or choose the model 't'."
+                f"Historical simulation at level {level:g} needs a window of {enough_scenarios(level):,} "
+                f"days and {WARM_UP} more returns before it, but the window is {self.window:,} and there "
+                f"are {returns:,} returns. Give more, lower the level, or choose the model 't'."
             )
         return enough and self.model in ("auto", "historical")
 
@@ -63,8 +63,8 @@ class Estimator:
             repairs += (f"{days} returns are too few to replay at this level, so the model is Student-t",)
         if days < stocks and self.model != "factor":
             repairs += (
-                f"With fewer days ({days}) than stocks ({stocks}) the covariance is singular, and was factored "
-                "from the returns themselves; a book that was optimised on these days will look too safe",
+                f"With fewer days ({days}) than stocks ({stocks}) the covariance is singular, and was "
+                "factored from the returns themselves; a book optimised on these days will look too safe",
             )
         model.repairs = repairs
         return model

@@ -46,8 +46,8 @@ def market_of(
         model = Estimator(model, **settings)
     elif not isinstance(model, FactorModel):
         raise InputError(
-            f"model must be a GBM, FactorModel, StudentT or FilteredHistorical, or one of {', '.join(MODEL_NAMES)}, "
-            f"not a {type(model).__name__}. A price history goes in `prices`."
+            f"model must be a GBM, FactorModel, StudentT or FilteredHistorical, or one of "
+            f"{', '.join(MODEL_NAMES)}, not a {type(model).__name__}. A price history goes in `prices`."
         )
     history = None if prices is None else read_prices(prices, portfolio.symbols if portfolio.named else None)
     if not portfolio.named and (symbols := history.symbols if history else getattr(model, "symbols", None)):
@@ -100,7 +100,7 @@ def book_of(market: Market, fits: Iterable[Fit], date: Any = None) -> tuple[Book
 
 
 def _override(per_stock: Array, portfolio: Portfolio, per_position: Array) -> None:
-    """Put in each stock's entry the first number that one of its positions gives, a stock's before an option's."""
+    """Give each stock the first number that one of its positions has, a share's before an option's."""
     rows, given = portfolio.rows, np.flatnonzero(~np.isnan(per_position))
     for place in given[np.argsort(portfolio.kind[given] != "stock", kind="stable")][::-1]:
         per_stock[rows[place]] = per_position[place]

@@ -20,7 +20,7 @@ from fincompute.risk.historical import HistoricalScenarios, past_days
 from fincompute.risk.returns import complete_returns, last_days
 from fincompute.risk.scenarios import DiffusionScenarios, Draws, Scenarios
 from fincompute.risk.simulation import Simulation
-from fincompute.risk.tail import RankedTail, Tail, enough_scenarios, merge, reach
+from fincompute.risk.tail import Estimate, RankedTail, Tail, enough_scenarios, merge, reach
 
 DIFFUSION_TRIALS, HISTORICAL_TRIALS = 2**20, 2**16
 MOST_TRIALS, MOST_KEPT = 2**31, 2**25
@@ -160,6 +160,10 @@ class VarPlan:
                     kept,
                     simulation.ranked(kept, floor, self.request.reach(simulation.trials)),
                 )
+
+    def estimate(self, outcome: Outcome, level: float) -> Estimate:
+        cliffs = self.book.stocks > 1 and bool((self.book.portfolio.kind != "stock").any())
+        return outcome.ranked.estimate(level, self.request.confidence, cliffs=cliffs)
 
     def run_here(self, device: Device) -> list[tuple[Batch, Found]]:
         return [(batch, self.compute(device.kind, batch)) for batch in self.batches(2**30)]

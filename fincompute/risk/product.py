@@ -16,11 +16,13 @@ from numba.extending import intrinsic
 
 from fincompute.device.choice import Device
 from fincompute.device.jit import Array, cpu_kernel
-from fincompute.risk.slabs import WIDTH, as_matrix
+from fincompute.risk.slabs import CACHED_SLABS, WIDTH, as_matrix
 
 CPU_WIDTH = WIDTH["cpu"]
 TILE_ROWS = 6
 TILE_BYTES = 256 if binding.get_host_cpu_features().get("avx512f") else 64  # as the registers allow
+CACHED_BYTES = 2**19
+"""The normals that stay in the second-level cache while the matrix streams past them."""
 GPU_PANEL_ROWS = 128
 
 
@@ -41,7 +43,7 @@ class Staircase(NamedTuple):
 def staircase(device: Device, matrix: Array) -> Staircase:
     height = TILE_ROWS if device.kind == "cpu" else min(GPU_PANEL_ROWS, len(matrix))
     panels = np.pad(matrix, ((0, -len(matrix) % height), (0, 0))).reshape(-1, height, matrix.shape[1])
-    depths = matrix.shape[1] - panels.any(axis=1)[:, ::-1].argmax(axis=1)
+    depths = matrix.shape[1] - np.flip(panels.any(axis=1), axis=1).argmax(axis=1)
     entries = np.concatenate([panel.T[:depth] for panel, depth in zip(panels, depths, strict=True)])
     return Staircase(device.put(np.ascontiguousarray(entries)), np.append(0, depths.cumsum()))
 
@@ -59,22 +61,30 @@ def multiply(device: Device, matrix: Staircase, normals: Array, out: Array) -> N
 
 @cpu_kernel
 def _multiply_by_tiles(entries: Array, starts: Array, normals: Array, out: Array) -> None:
-    for slab in range(len(normals)):
-        for panel in range(len(starts) - 1):
-            columns = entries[starts[panel] : starts[panel + 1]]
-            for trial in range(0, CPU_WIDTH, TILE_BYTES // out.itemsize):
-                _tile(columns, normals[slab, 0, trial:], out[slab, panel * TILE_ROWS, trial:])
+    depth = CACHED_BYTES // (CACHED_SLABS * CPU_WIDTH * out.itemsize)
+    for group in range(0, len(normals), CACHED_SLABS):
+        for first in range(0, normals.shape[1], depth):
+            for panel in range(len(starts) - 1):
+                columns = entries[starts[panel] : starts[panel + 1]][first : first + depth]
+                for slab in range(group, min(group + CACHED_SLABS, len(normals)) if len(columns) else 0):
+                    for trial in range(0, CPU_WIDTH, TILE_BYTES // out.itemsize):
+                        _tile(
+                            columns,
+                            normals[slab, first, trial:],
+                            out[slab, panel * TILE_ROWS, trial:],
+                            first > 0,
+                        )
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _tile(_typing: Any, columns: Any, normals: Any, out: Any) -> Any:
-    """One tile. `normals` and `out` point at their first rows, and further rows lie `CPU_WIDTH` apart."""
+def _tile(_typing: Any, columns: Any, normals: Any, out: Any, adds: Any) -> Any:
+    """Set one tile, or add to it. `normals` and `out` point at first rows; rows lie `CPU_WIDTH` apart."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         set.add(builder.function.attributes, '"prefer-vector-width"="512"')
         left, right, result = (
             context.make_array(kind)(context, builder, array)
-            for kind, array in zip(signature.args, arguments, strict=True)
+            for kind, array in zip(signature.args[:3], arguments, strict=False)
         )
         lanes = TILE_BYTES * 8 // out.dtype.bitwidth
         vector = ir.VectorType(context.get_value_type(out.dtype), lanes)
@@ -87,6 +97,9 @@ def _tile(_typing: Any, columns: Any, normals: Any, out: Any) -> Any:
             return builder.bitcast(start, vector.as_pointer())
 
         sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(TILE_ROWS)]
+        with builder.if_then(arguments[3]):
+            for row, total in enumerate(sums):
+                builder.store(builder.load(row_at(result, cgutils.intp_t(row)), align=1), total)
         with cgutils.for_range(builder, builder.extract_value(left.shape, 0)) as loop:
             draws = builder.load(row_at(right, loop.index), align=1)
             column = builder.gep(left.data, [builder.mul(loop.index, cgutils.intp_t(TILE_ROWS))])
@@ -98,4 +111,4 @@ def _tile(_typing: Any, columns: Any, normals: Any, out: Any) -> Any:
         for row, total in enumerate(sums):
             builder.store(builder.load(total), row_at(result, cgutils.intp_t(row)), align=1)
 
-    return types.void(columns, normals, out), build
+    return types.void(columns, normals, out, adds), build

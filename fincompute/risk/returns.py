@@ -2,12 +2,16 @@
 
 import numpy as np
 
-from fincompute.device.jit import Array
+from fincompute.device.jit import Array, cpu_kernel
 from fincompute.errors import InputError
 from fincompute.market.history import PriceHistory, listing
 
 FEWEST_RETURNS = 15
 """What a stock needs for its stand-ins, or its vol, to be estimated."""
+STALE_DAYS = 5
+"""A backtest does not hold a stock that has had no price for longer than this."""
+ENOUGH_RESIDUALS = 250
+"""Fewer have no tail to speak of, and are blended with Student-t noise of their own size."""
 LONGEST_CLOSURE = np.timedelta64(10, "D")
 SUSPECT_RATIO = 1.9
 
@@ -15,14 +19,24 @@ SUSPECT_RATIO = 1.9
 def daily_returns(history: PriceHistory) -> Array:
     """Simple returns with a row a stock. One is NaN unless both of its days have a price."""
     prices = np.ascontiguousarray(history.prices.T)
-    returns: Array = prices[:, 1:] / prices[:, :-1] - 1
+    returns: Array = prices[:, 1:] / prices[:, :-1]
+    returns -= 1
     returns[:, np.diff(history.dates) > LONGEST_CLOSURE] = np.nan
     return returns
 
 
-def latest_rows(prices: Array) -> Array:
-    """For each day and stock, the last day up to it that has a price, or 0 if none has."""
-    return np.maximum.accumulate(np.where(np.isnan(prices), 0, np.arange(len(prices))[:, None]), axis=0)
+@cpu_kernel
+def holdings(prices: Array, returns: Array, window: int) -> tuple[Array, Array]:
+    """For each stock and day, its last price so far, and whether enough is known of it to hold it."""
+    marks, held = np.empty(prices.shape), np.empty(prices.shape, np.bool_)
+    for stock in range(len(prices)):
+        mark, age, seen = np.nan, 0, 0
+        for day, price in enumerate(prices[stock]):
+            mark, age = (mark, age + 1) if np.isnan(price) else (price, 0)
+            seen += day > 0 and not np.isnan(returns[stock, day - 1])
+            seen -= day > window and not np.isnan(returns[stock, day - 1 - window])
+            marks[stock, day], held[stock, day] = mark, seen >= FEWEST_RETURNS and age <= STALE_DAYS
+    return marks, held
 
 
 def last_days(history: PriceHistory, returns: int) -> PriceHistory:
@@ -39,14 +53,14 @@ def complete_returns(history: PriceHistory) -> tuple[Array, tuple[str, ...]]:
             f"{history.dates[0]} to {history.dates[-1]}. Add prices, or hold a similar stock in its place."
         )
     repairs = [
-        f"{history.symbols[stock]}: {_cause(history, int(stock))}, so {missing[stock]} of {days} returns were "
-        "filled in from the other stocks and its own"
+        f"{history.symbols[stock]}: {_cause(history, int(stock))}, so {missing[stock]} of {days} returns "
+        "were filled in from the other stocks and its own"
         for stock in np.flatnonzero(missing)
     ]
     jumps = (returns > SUSPECT_RATIO - 1) | (returns < 1 / SUSPECT_RATIO - 1)
     repairs += [
-        f"{history.symbols[stock]}: a return of {returns[stock, day]:+.0%} on {history.dates[day + 1]} was kept; "
-        "if it is a split, give adjusted prices"
+        f"{history.symbols[stock]}: a return of {returns[stock, day]:+.0%} on {history.dates[day + 1]} "
+        "was kept; if it is a split, give adjusted prices"
         for stock, day in np.argwhere(jumps)
     ]
     return fill_missing(returns, days), tuple(repairs)
@@ -56,7 +70,7 @@ def _cause(history: PriceHistory, stock: int) -> str:
     first, last = history.dates[~np.isnan(history.prices[:, stock])][[0, -1]]
     if last < history.dates[-1]:
         return f"its last price is of {last}"
-    return f"its prices start on {first}" if first > history.dates[0] else "its prices have gaps"
+    return f"its prices start on {first}" if first > history.dates[STALE_DAYS] else "its prices have gaps"
 
 
 def fill_missing(returns: Array, known: int) -> Array:
@@ -79,5 +93,11 @@ def fill_missing(returns: Array, known: int) -> Array:
         before = np.searchsorted(seen, gaps)
         depth = gaps - np.append(-1, seen)[before]
         donors = seen[(before - depth) % np.maximum(before, len(fitted))]
-        own[gaps] = np.maximum(beta * (others[gaps] - others[donors]) + own[donors], -0.99)
+        residuals = own - beta * others
+        noise_share = max(0.0, 1 - len(fitted) / ENOUGH_RESIDUALS)
+        stand_ins = np.sqrt(1 - noise_share) * residuals[donors]
+        if noise_share:
+            noise = np.random.default_rng(stock).standard_t(5, len(gaps)) * np.sqrt(3 / 5)
+            stand_ins += np.sqrt(noise_share * (residuals[fitted] ** 2).mean()) * noise
+        own[gaps] = np.maximum(beta * others[gaps] + stand_ins, -0.99)
     return filled

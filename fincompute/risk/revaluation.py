@@ -1,4 +1,4 @@
-"""The stage that turns each trial's shocks into losses: exactly for stocks, by Black's formula for options."""
+"""The stage that turns each trial's shocks into losses, with every option priced anew."""
 
 import math
 from typing import NamedTuple

@@ -1,5 +1,7 @@
 """One-day historical forecasts of a book of stocks, for many days at once."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fincompute.device.choice import Device
@@ -16,37 +18,59 @@ def rolling_forecasts(
     scenario's loss is the day's own, scaled; the numbers are those of `value_at_risk`.
     """
     gains, vols = filter_gains(device, exposures, returns, np.zeros(returns.shape[1]), model.decay)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        losses, drops = (
+            np.where(vols[:, :-1] > 0, -each / vols[:, :-1], 0) for each in (gains, returns.min(axis=0))
+        )
     out = np.empty((2, len(windows)))
-    _forecast(
-        np.ascontiguousarray(returns.T), returns.min(axis=0), exposures, gains, vols, windows, 1 - level, out
-    )
+    _forecast(Past(returns, exposures, vols, losses, drops, drops.max(axis=1)), windows, 1 - level, out)
     return out
 
 
+class Past(NamedTuple):
+    returns: Array
+    exposures: Array
+    vols: Array
+    losses: Array
+    """In units of the day's vol, as is `drops`."""
+    drops: Array
+    """The greatest fall of any stock."""
+    deepest: Array
+
+
 @cpu_kernel
-def _forecast(
-    returns: Array,
-    lowest: Array,
-    exposures: Array,
-    gains: Array,
-    vols: Array,
-    windows: Array,
-    beyond: float,
-    out: Array,
-) -> None:
-    losses = np.empty(windows.max())
+def _forecast(past: Past, windows: Array, beyond: float, out: Array) -> None:
+    worst, reusable = np.zeros(1), False
     for forecast, window in enumerate(windows):
-        book, today = min(forecast, len(gains) - 1), len(returns) - len(windows) + 1 + forecast
-        for place, day in enumerate(range(today - window, today)):
-            ratio = vols[book, today] / vols[book, day] if vols[book, day] > 0.0 else 1.0
-            losses[place] = -ratio * gains[book, day]
-            if ratio * lowest[day] < -1.0:  # no stock loses more than all
-                for stock in range(exposures.shape[1]):
-                    losses[place] += exposures[book, stock] * min(1.0 + ratio * returns[day, stock], 0.0)
-        rank, count = (window + 1) * beyond, window * beyond
-        worst = _largest(losses[:window], int(rank) + 1)
-        out[0, forecast] = worst[-2] + (rank - int(rank)) * (worst[-1] - worst[-2])
-        out[1, forecast] = (worst[: int(count)].sum() + (count - int(count)) * worst[int(count)]) / count
+        book, today = min(forecast, len(past.vols) - 1), past.vols.shape[1] - len(windows) + forecast
+        rank, count, first = (window + 1) * beyond, window * beyond, today - window
+        vol, losses = past.vols[book, today], past.losses[book]
+        wipes_out = vol * past.deepest[book] > 1.0
+        if wipes_out:
+            worst = _largest(_floored(past, book, first, today), int(rank) + 1)
+        elif not (
+            reusable and len(worst) == int(rank) + 1 and max(losses[first - 1], losses[today - 1]) < worst[-1]
+        ):
+            worst = _largest(losses[first:today], int(rank) + 1)
+        reusable = len(past.vols) == 1 and not wipes_out  # until a day that matters enters or leaves
+        out[0, forecast] = vol * (worst[-2] + (rank - int(rank)) * (worst[-1] - worst[-2]))
+        out[1, forecast] = (
+            vol * (worst[: int(count)].sum() + (count - int(count)) * worst[int(count)]) / count
+        )
+
+
+@cpu_kernel
+def _floored(past: Past, book: int, first: int, today: int) -> Array:
+    """The window's losses, less whatever would take a stock below zero."""
+    vol, losses = past.vols[book, today], past.losses[book, first:today].copy()
+    for day in range(first, today):
+        if vol * past.drops[book, day] > 1.0:
+            for stock, exposure in enumerate(past.exposures[book]):
+                losses[day - first] += exposure * min(
+                    1 / vol + past.returns[stock, day] / past.vols[book, day], 0.0
+                )
+    floored: Array = losses
+    return floored
 
 
 @cpu_kernel

@@ -7,7 +7,8 @@ import numpy as np
 
 from fincompute.device.jit import Array
 from fincompute.device.launch import TeamKernel
-from fincompute.device.normals import normals
+from fincompute.device.normals import box_muller
+from fincompute.device.philox import random_words, uniform
 from fincompute.device.team import lanes
 from fincompute.risk.book import TAIL_DEVIATIONS, Book
 from fincompute.risk.diffusions import TRADING_DAYS, FactorModel
@@ -17,7 +18,7 @@ from fincompute.risk.slabs import Workspace
 from fincompute.risk.strata import PLAIN, Strata, stratify
 
 MIXING_LIMIT, MIXING_NODES = 4.75, 1025
-"""The Student-t's scale stops at its one-in-a-million value. Without that, a short's shortfall is infinite."""
+"""The Student-t's scale stops at its one-in-a-million value, or a short's shortfall would be infinite."""
 
 
 class Draws(NamedTuple):
@@ -41,7 +42,7 @@ class Scenarios(Protocol):
 
 
 class DiffusionScenarios:
-    """Shocks are a year's; a horizon scales them. The normals are the factors', the stocks' own, and the t's."""
+    """Shocks are a year's. The normals are the factors', then the stocks' own, then the t's scale."""
 
     def __init__(self, model: FactorModel, dtype: str) -> None:
         self.model, self.dtype = model, dtype
@@ -66,7 +67,8 @@ class DiffusionScenarios:
 
         independent = workspace.slabs("normals", count, 4 * math.ceil(self._normals / 4), self.dtype)
         each = workspace.slabs("each trial's", count, 1, self.dtype)
-        draw_normals(device, count, draws.seed, draws.stream, trials, independent)
+        draw_uniforms(device, count, draws.seed, draws.stream, trials, independent)
+        to_normals(device, count, independent)
         if len(draws.strata.direction):
             strata = device.put(draws.strata)
             stratify(device, count, draws.seed, draws.stream + 1, trials, strata, each, independent)
@@ -122,12 +124,23 @@ def _mixing_scales(dof: float) -> Array:
 
 
 @TeamKernel
-def draw_normals(slab: int, _slot: int, seed: int, stream: int, trials: Array, out: Array) -> None:
-    numbers, rows = trials[slab], out[slab]
+def draw_uniforms(slab: int, _slot: int, seed: int, stream: int, trials: Array, out: Array) -> None:
+    numbers, rows, real = trials[slab], out[slab], out.dtype.type
     for row in range(0, len(rows), 4):
         a, b, c, d = rows[row], rows[row + 1], rows[row + 2], rows[row + 3]
         for i in lanes(len(numbers)):
-            a[i], b[i], c[i], d[i] = normals(out.dtype.type, seed, numbers[i], row // 4, stream)
+            p, q, r, s = random_words(seed, numbers[i], row // 4, stream)
+            a[i], b[i], c[i], d[i] = uniform(real, p), uniform(real, q), uniform(real, r), uniform(real, s)
+
+
+@TeamKernel
+def to_normals(slab: int, _slot: int, draws: Array) -> None:
+    """Apart from the generator, whose 64-bit products would halve this loop's vector width."""
+    rows = draws[slab]
+    for row in range(0, len(rows), 2):
+        first, second = rows[row], rows[row + 1]
+        for i in lanes(len(first)):
+            first[i], second[i] = box_muller(first[i], second[i])
 
 
 @TeamKernel

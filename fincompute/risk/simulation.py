@@ -1,4 +1,4 @@
-"""One run of trials: a pilot that finds where the tail starts, batches that keep only it, and its positions."""
+"""One run of trials: a pilot that finds the tail, batches that keep only it, and the positions' parts."""
 
 import math
 from dataclasses import dataclass, replace
@@ -97,7 +97,8 @@ class Simulation:
     def histogram(self, tail: Tail, worst: float) -> tuple[Array, Array]:
         """Bin centres and densities, from the lowest thousandth of the losses to past `worst`."""
         sample, probabilities = tail.losses[:SAMPLE].astype(np.float64), self.draws.strata.probabilities
-        weights = np.resize(probabilities / stratum_sizes(len(sample), len(probabilities)), len(sample))
+        each = probabilities / stratum_sizes(len(sample), len(probabilities))
+        weights = np.tile(each, len(sample) // len(each) + 1)[: len(sample)]
         lowest = np.partition(sample, len(sample) // 1000)[len(sample) // 1000]
         span = 1.25 * (worst - lowest) if worst - lowest > 1e-9 * abs(worst) else max(1.0, abs(worst))
         mass, edges = np.histogram(sample, BINS, (lowest, lowest + span), weights=weights)
@@ -125,12 +126,12 @@ class Simulation:
 
 
 def _thinned(trials: Array, weightings: list[Array], total: int) -> tuple[Array, Array]:
-    """The trials to make again, and their weights. A long tail gives way to that of the run's first trials."""
+    """The trials to make again, and their weights. Of a long tail, only the earliest are."""
     chosen = []
     for weights in weightings:
         used = weights > 0
         chosen.append(np.flatnonzero(used & (trials[: len(used)] < total * MOST_REGENERATED / used.sum())))
-    ranks = np.unique(np.concatenate(chosen))
+    ranks = np.flatnonzero(np.bincount(np.concatenate(chosen)))
     matrix = np.zeros((len(weightings), len(ranks)))
     for row, weights, own in zip(matrix, weightings, chosen, strict=True):
         row[np.searchsorted(ranks, own)] = weights[own] / weights[own].sum()

@@ -20,7 +20,9 @@ R = TypeVar("R")
 WIDTH = {"cpu": 64, "cuda": 128}
 """The trials in a slab."""
 BLOCK_ELEMENTS = {"cpu": 2**19, "cuda": 2**28}
-FEWEST_ROWS = 16
+FEWEST_ROWS = 8
+CACHED_SLABS = 4
+"""A block has a multiple of this many slabs, which share each pass over the correlation factor."""
 CACHE_LINE = 64
 
 
@@ -64,8 +66,8 @@ def as_matrix(slabs: Array) -> Array:
 
 def map_blocks(device: Device, work: Callable[[Workspace, slice], R], trials: int, rows: int) -> list[R]:
     """`work` on each block of the trials, in order. A block keeps its device busy and its memory small."""
-    width, mine = WIDTH[device.kind], threading.local()
-    size = width * max(1, BLOCK_ELEMENTS[device.kind] // (width * max(rows, FEWEST_ROWS)))
+    unit, mine = CACHED_SLABS * WIDTH[device.kind], threading.local()
+    size = unit * max(1, BLOCK_ELEMENTS[device.kind] // (unit * max(rows, FEWEST_ROWS)))
 
     def run(start: int) -> R:
         if not hasattr(mine, "workspace"):

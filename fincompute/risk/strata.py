@@ -14,7 +14,7 @@ from fincompute.device.jit import Array
 from fincompute.device.launch import TeamKernel
 from fincompute.device.philox import WORD_BITS, random_words
 from fincompute.device.team import lanes
-from fincompute.montecarlo.sobol import normal_quantile
+from fincompute.montecarlo.sobol import normal_quantile, signed_tail
 
 WORDS = 2**32
 MOST_STRATA, FEWEST_TRIALS_EACH = 256, 64
@@ -87,7 +87,7 @@ def stratify(
         stratum = numbers[i] % count
         low, high = np.uint64(strata.edges[stratum]), np.uint64(strata.edges[stratum + 1])
         word = np.uint64(random_words(seed, numbers[i], 0, stream)[0])
-        shift[i] = normal_quantile(low + (word * (high - low) >> WORD_BITS))
+        shift[i] = normal_quantile(signed_tail(low + (word * (high - low) >> WORD_BITS)))
     for row in range(len(strata.direction)):
         draws, component = normals[slab, row], strata.direction[row]
         for i in lanes(len(shift)):

@@ -18,6 +18,6 @@ def garch_market(stocks: int, days: int, seed: int = 0) -> PriceHistory:
         variance = 1 - REACTION - PERSISTENCE + REACTION * day**2 + PERSISTENCE * variance
     common, own = random.uniform(0.1, 0.25, stocks), random.uniform(0.1, 0.3, stocks)
     log_returns = (shocks[:, :1] * common + shocks[:, 1:] * own) / np.sqrt(TRADING_DAYS)
-    dates = np.busday_offset("2000-01-03", np.arange(days))
+    dates = np.busday_offset(np.datetime64("2000-01-03"), np.arange(days))
     symbols = [f"S{stock:04}" for stock in range(stocks)]
     return PriceHistory(dates, symbols, 100 * np.exp(log_returns.cumsum(axis=0)), "the made market")

@@ -74,15 +74,16 @@ class RankedTail:
     """
 
     def __init__(self, tail: Tail, trials: int, probabilities: Array) -> None:
-        order = np.argsort(-tail.losses, kind="stable")
+        order = np.argsort(-tail.losses)
         self.trials, self.losses = tail.trials[order], tail.losses[order].astype(np.float64)
         self._total, self._sizes = trials, stratum_sizes(trials, len(probabilities))
         self._strata = self.trials % len(probabilities)
         self.weights = (probabilities / self._sizes)[self._strata]
+        self._heaviest = float((probabilities / self._sizes).max())
         self._mass = self.weights.cumsum()
 
     def quantile(self, beyond: float) -> float:
-        """The loss that a new trial exceeds with this probability: rank (n + 1) `beyond` of n, interpolated."""
+        """The loss that a new trial exceeds with this probability: of n, the one at rank (n + 1) times it."""
         mass = beyond * (self._total + 1) / self._total
         if len(self.losses) < self._total and not (self._mass.size and mass <= self._mass[-1]):
             raise AccuracyError("The pilot run misjudged where the tail starts. Run again with another seed.")
@@ -94,31 +95,35 @@ class RankedTail:
     def shortfall_weights(self, level: float) -> Array:
         """The weight of each of the leading trials in the expected shortfall."""
         count = np.searchsorted(self._mass, 1 - level) + 1
-        return np.diff(np.minimum(self._mass[:count], 1 - level), prepend=0) / (1 - level)
+        weights: Array = np.diff(np.minimum(self._mass[:count] / (1 - level), 1), prepend=0)
+        return weights
 
     def neighbour_weights(self, level: float) -> Array:
         """A triangular kernel about the VaR, over the leading trials."""
         count = np.searchsorted(self._mass, (1 + NEIGHBOURHOOD) * (1 - level)) + 1
         offsets = np.clip((np.append(0, self._mass[:count]) / (1 - level) - 1) / NEIGHBOURHOOD, -1, 1)
-        return np.diff(offsets - offsets * np.abs(offsets) / 2)
+        weights: Array = np.diff(offsets - offsets * np.abs(offsets) / 2)
+        return weights
 
-    def estimate(self, level: float, confidence: float) -> Estimate:
+    def estimate(self, level: float, confidence: float, *, cliffs: bool = False) -> Estimate:
+        """With `cliffs`, losses may lurk in strata that showed none, and the errors allow for one."""
         beyond, z = 1 - level, deviations(confidence)
         var, weights = self.quantile(beyond), self.shortfall_weights(level)
         leading = self.losses[: len(weights)]
         es = max(var, float((weights * leading).sum()))
-        error = self._stderr(np.ones(len(leading)))
+        unseen = self._heaviest if cliffs and len(self._sizes) > 1 else 0.0
+        error = math.hypot(self._stderr(np.ones(len(leading))), unseen)
         if len(self._sizes) > 1:  # a quantile on a stratum's edge shows no variance, but is a trial off
             error = math.hypot(error, self.weights[len(leading) - 1])
         low, high = (self.quantile(min(1.0, widened(beyond, side * z * error))) for side in (1, -1))
-        es_stderr = self._stderr(np.maximum(leading - var, 0)) / beyond
+        es_stderr = math.hypot(self._stderr(np.maximum(leading - var, 0)), 2 * unseen * (es - var)) / beyond
         # The mean excess over the VaR is skewed, and its logarithm much less so.
         stretch = math.exp(z * es_stderr / (es - var)) if es > var else 1.0
         es_low, es_high = es - z * es_stderr, max(high, var + (es - var) * min(stretch, 1e3))
         return Estimate(var, low, high, (high - low) / (2 * z), es, max(low, es_low), es_high, es_stderr)
 
     def _stderr(self, values: Array) -> float:
-        """The standard error of the weighted sum of these values of the leading trials, and zero of others."""
+        """Of a weighted sum, in which the leading trials have these values and the others zero."""
         strata, terms = self._strata[: len(values)], self.weights[: len(values)] * values
         sums = np.bincount(strata, terms, len(self._sizes))
         return math.sqrt(max(0.0, (terms**2).sum() - (sums**2 / self._sizes).sum()))

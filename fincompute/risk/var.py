@@ -69,9 +69,9 @@ def value_at_risk(
     Returns
     -------
     xarray.Dataset
-        `var` and `es`, in which losses are positive, each with `_low`, `_high`, `_stderr` and `_contribution`.
-        Write `result["var"]`, since `result.var` is xarray's variance. The attribute `repairs` lists what was
-        done to the input.
+        `var` and `es`, in which losses are positive, each with `_low`, `_high`, `_stderr` and
+        `_contribution`. Write `result["var"]`, since `result.var` is xarray's variance. The attribute
+        `repairs` lists what was done to the input.
 
     Examples
     --------
@@ -100,7 +100,7 @@ def combine(plan: VarPlan, done: Sequence[tuple[Batch, Found]], device: Device) 
     """The result of all the batches, in plan order. The device makes the tail's trials again."""
     book, request = plan.book, plan.request
     with one_blas_thread():
-        horizons = [_summary(outcome, request, device) for outcome in plan.outcomes(done)]
+        horizons = [_summary(plan, outcome, device) for outcome in plan.outcomes(done)]
     values: dict[str, Any] = {name: np.array([each[name] for each in horizons]) for name in horizons[0]}
     values |= {"symbol": book.portfolio.symbol, "value": book.value, "portfolio_value": book.value.sum()}
     values |= {"horizon": list(request.horizons), "level": list(request.levels), "status": "ok"}
@@ -114,12 +114,12 @@ def combine(plan: VarPlan, done: Sequence[tuple[Batch, Found]], device: Device) 
     return result.squeeze(list(request.squeezed))
 
 
-def _summary(outcome: Outcome, request: Request, device: Device) -> dict[str, Any]:
-    simulation, place, kept, tail = outcome
-    estimates = np.array([tail.estimate(level, request.confidence) for level in request.levels])
+def _summary(plan: VarPlan, outcome: Outcome, device: Device) -> dict[str, Any]:
+    (simulation, place, kept, tail), levels = outcome, plan.request.levels
+    estimates = np.array([plan.estimate(outcome, level) for level in levels])
     values: dict[str, Any] = dict(zip(Estimate._fields, estimates.T, strict=True))
     weightings = [
-        weigh(level) for weigh in (tail.neighbour_weights, tail.shortfall_weights) for level in request.levels
+        weigh(level) for weigh in (tail.neighbour_weights, tail.shortfall_weights) for level in levels
     ]
     shares = simulation.shares(device, simulation.valuations[place], tail, weightings)
     for name, mean, stderr in zip(
@@ -135,7 +135,7 @@ def _summary(outcome: Outcome, request: Request, device: Device) -> dict[str, An
 
 def _adding_up(parts: Array, totals: Array) -> Array:
     """A smoothed or thinned mean misses its total a little. The parts take up the rest by their sizes."""
-    sizes = np.abs(parts) + np.finfo(np.float64).tiny
+    sizes = np.where(parts.any(axis=1, keepdims=True), np.abs(parts), 1.0)
     adjusted: Array = parts + (totals - parts.sum(axis=1))[:, None] * (
         sizes / sizes.sum(axis=1, keepdims=True)
     )

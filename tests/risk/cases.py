@@ -1,0 +1,54 @@
+"""Markets, books and checks that the risk tests share."""
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+import fincompute as fc
+from fincompute.calibration import Fitted
+from fincompute.device.choice import CPU
+from fincompute.market.portfolio import read_portfolio
+from fincompute.risk.inputs import market_of
+from fincompute.risk.plan import Request
+from fincompute.risk.synthetic import garch_market
+from fincompute.risk.var import prepare
+
+SAMPLINGS = ["plain", "importance"]
+RANDOM = np.random.default_rng(0)
+LOADINGS, SPECIFIC = RANDOM.normal(0.1, 0.1, (7, 3)), RANDOM.uniform(0.05, 0.3, 7)
+COVARIANCE = LOADINGS @ LOADINGS.T + np.diag(SPECIFIC**2)
+VOLS = np.sqrt(np.diag(COVARIANCE))
+CORRELATION = COVARIANCE / np.outer(VOLS, VOLS)
+VALUES = np.array([9.0, -4, 3, 5, -6, 2, 1]) * 1e4
+
+
+def assert_agrees(result, losses, level=0.99):
+    """With an independent simulation, whose error comes from cutting it in twenty."""
+    parts = np.sort(losses.reshape(20, -1))[:, -round((1 - level) * len(losses) / 20) :]
+    var = np.quantile(losses, level)
+    for name, theirs, each in (("var", var, parts[:, 0]), ("es", losses[losses > var].mean(), parts.mean(1))):
+        assert abs(result[name] - theirs) < 4 * np.hypot(result[f"{name}_stderr"], stats.sem(each))
+
+
+def planned(sampling, trials):
+    request = Request.checked([0.9, 0.99], [1, 5], trials, 3, "float32", sampling)
+    market = market_of(read_portfolio(VALUES), fc.GBM(VOLS, CORRELATION), None, {})
+    return prepare(market, (), "2024-01-02", request, CPU)
+
+
+def made_prices(stocks, days, seed=0):
+    history = garch_market(stocks, days, seed)
+    return pd.DataFrame(history.prices, pd.Index(history.dates, name="date"), history.symbols)
+
+
+def heston_fit():
+    model, tau = fc.Heston(0.04, 1.5, 0.06, 0.6, -0.7), np.array([0.1, 1.0])
+    return Fitted(
+        model,
+        "A",
+        np.datetime64("2024-01-02T21:00"),
+        100.0,
+        tau,
+        100 * np.exp(0.03 * tau),
+        np.exp(-0.04 * tau),
+    )

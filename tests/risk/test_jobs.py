@@ -1,0 +1,124 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import fincompute as fc
+from fincompute.cli import main
+from fincompute.jobs import load_job, run_job
+from fincompute.jobs.calibration import CalibrationJob
+from fincompute.jobs.var import VarJob
+from fincompute.jobs.var_backtest import VarBacktestJob
+from fincompute.market.synthetic import made_series
+from tests.risk.cases import made_prices
+
+PRICES = made_prices(3, 4500).rename(columns={"S0000": "[red]A"})
+VALUES = dict(zip(PRICES, [5e4, -2e4, 1e4], strict=True))
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("book")
+    PRICES.to_csv(folder / "prices.csv")
+    pd.Series(VALUES, name="value").rename_axis("symbol").to_csv(folder / "book.csv")
+    return {"portfolio": folder / "book.csv", "prices": folder / "prices.csv"}
+
+
+def printed(capsys, *arguments):
+    main([str(argument) for argument in arguments])
+    return capsys.readouterr().out
+
+
+def stopped_and_resumed(job):
+    """The result, and how many batches the second run was left."""
+
+    def stop(_message, done, _total):
+        if done == 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run_job(job, progress=stop)
+    totals = []
+    return run_job(job, progress=lambda _message, _done, total: totals.append(total)), totals[0]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"model": "gbm", "horizon": [1, 5], "level": [0.99, 0.999], "trials": 9_000_000},
+        {"horizon": [1, 2, 3], "trials": 50_000},
+    ],
+)
+def test_a_stopped_run_resumes_to_the_answer_of_the_python_call(files, tmp_path, settings):
+    result, left = stopped_and_resumed(VarJob(**files, **settings, store=tmp_path / "var.zarr"))
+    assert left == 1
+    xr.testing.assert_equal(result, fc.value_at_risk(VALUES, prices=PRICES, **settings))
+    xr.testing.assert_equal(fc.open_results(tmp_path / "var.zarr"), result)
+
+
+def test_a_stopped_backtest_resumes_to_the_answer_of_the_python_call(files, tmp_path):
+    result, left = stopped_and_resumed(VarBacktestJob(**files, store=tmp_path / "backtest.zarr"))
+    assert left == 1
+    xr.testing.assert_equal(result, fc.backtest_var(VALUES, PRICES))
+    xr.testing.assert_equal(fc.open_results(tmp_path / "backtest.zarr"), result)
+
+
+def test_flows_give_the_same_answers(files, flow_session):
+    for job in (VarJob(**files, model="t", trials=9_000_000), VarBacktestJob(**files)):
+        xr.testing.assert_identical(flow_session.run(job), run_job(job))
+
+
+def test_the_commands_print_json(files, capsys):
+    inputs = [files["portfolio"], "--prices", files["prices"], "--json"]
+    expected = fc.value_at_risk(VALUES, prices=PRICES, level=[0.95, 0.99])
+    assert json.loads(printed(capsys, "var", *inputs))["var"] == float(expected["var"][1])
+    several = json.loads(printed(capsys, "var", *inputs, "--level", 0.95, 0.99))
+    assert several["positions"][1]["es_contribution"] == expected["es_contribution"][:, 1].values.tolist()
+    backtest = json.loads(printed(capsys, "backtest", "var", *inputs))
+    assert (backtest["days"], backtest["exceptions"]) == (4249, len(backtest["exception_dates"]))
+    assert backtest["kupiec_p"] == fc.backtest_var(VALUES, PRICES)["kupiec_p"]
+
+
+def test_the_commands_print_tables(files, capsys):
+    inputs = [files["portfolio"], "--prices", files["prices"]]
+    table = printed(capsys, "var", *inputs, "--horizon", 1, 10)
+    assert "[red]A" in table
+    assert f"{float(fc.value_at_risk(VALUES, prices=PRICES)['var']):,.6g}" in table
+    assert "passes at 5%" in printed(capsys, "backtest", "var", *inputs)
+
+
+def test_given_vols_and_correlations_need_no_prices(tmp_path, capsys):
+    (tmp_path / "book.csv").write_text("symbol,value,vol\nA,100,0.2\nB,-50,0.3\n")
+    (tmp_path / "matrix.csv").write_text(",B,C,A\nB,1,,\nC,0.1,1,\nA,0.4,0.2,1\n")
+    expected = float(fc.value_at_risk([100, -50], fc.GBM([0.2, 0.3], 0.4))["var"])
+    for correlation in (0.4, tmp_path / "matrix.csv"):
+        output = printed(capsys, "var", tmp_path / "book.csv", "--correlation", correlation, "--json")
+        assert json.loads(output)["var"] == expected
+    with pytest.raises(SystemExit):
+        printed(capsys, "var", tmp_path / "book.csv")
+    assert "need prices, or a correlation" in capsys.readouterr().err
+
+
+def test_options_take_the_newest_fit_in_a_store(tmp_path):
+    made_series(3)[0].to_csv(tmp_path / "quotes.csv", index=False)
+    store = tmp_path / "fits.zarr"
+    run_job(CalibrationJob(paths=[tmp_path / "quotes.csv"], model=["bs"], store=store))
+    fit = fc.fitted_model(fc.open_results(store, quotes=True))
+    (tmp_path / "book.csv").write_text(
+        f"symbol,kind,quantity,strike,tau\n{fit.symbol},call,-1,{fit.spot},0.25\n"
+    )
+    result = run_job(VarJob(portfolio=tmp_path / "book.csv", calibration=store))
+    expected = fc.value_at_risk(tmp_path / "book.csv", fc.GBM(fit.model.sigma), fits=[fit])
+    np.testing.assert_allclose(
+        [result["var"], result["value"][0]], [expected["var"], expected["value"][0]], 1e-5
+    )
+
+
+@pytest.mark.parametrize(("name", "smaller"), [("var", {"trials": 2000}), ("var-backtest", {})])
+def test_the_job_files_run(name, smaller):
+    result = run_job(load_job(Path(__file__).parents[2] / "conf" / f"{name}.toml", **smaller))
+    assert (result["es"] > result["var"]).all()
+    assert (result["var"] > 0).all()
