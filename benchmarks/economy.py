@@ -20,7 +20,7 @@ from fincompute.jobs.sweep import sweep_of
 from tests.economy import paper
 
 REFERENCE = json.loads((Path(__file__).parents[1] / "tests/reference/economy.json").read_text())
-SWEEP = {
+SWEEP: dict[str, list[Any]] = {
     "gamma": [1, 2, 3, 4, 5],
     "borrowing_limit": [0.2, 0.35, 0.5, 0.75, 1, 1.3, 1.6, 2],
     "beta": [0.95, 0.96, 0.97, 0.98, 0.99],

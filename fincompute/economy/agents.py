@@ -1,7 +1,7 @@
 """Income shocks for a finite population, in exact numbers.
 
 Agents lie in one block for each income state. Each period a block is put in a random order and cut in the
-transition's proportions, so every agent follows the chain, yet the number in each state has no sampling noise.
+transition's proportions, so each agent follows the chain, yet the counts have no sampling noise.
 """
 
 from typing import NamedTuple

@@ -19,7 +19,7 @@ MOST_STEPS_TO_REST = 200_000
 
 
 class Markets(NamedTuple):
-    """A batch of simulations, along the first axis of each array. They have one period if there is one regime."""
+    """A batch of simulations, along the first axis of each array. With one regime they have one period."""
 
     seed: Array
     burn_in: Array

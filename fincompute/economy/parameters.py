@@ -177,7 +177,7 @@ class Economy:
         if jobless.min() < 0 or jobless.max() > 1:
             raise InputError(
                 f"no flows in and out of work give unemployment {self.unemployment} with unemployment_spell "
-                f"{self.unemployment_spell} and these spell ratios. Bring the rates closer, or shorten spells."
+                f"{self.unemployment_spell} and these spell ratios. Bring the rates closer."
             )
         joint = regimes[:, None, :, None] * np.stack([jobless, 1 - jobless], axis=3)
         wage = self.productivity * (1 - rate) ** self.labour_exponent

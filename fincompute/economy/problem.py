@@ -161,6 +161,11 @@ class Problem:
         lowest = 1 - self.economy.risk.income.min(axis=1) / self.economy.borrowing_limit
         return np.tile(np.maximum(lowest, 0), self.rule_shape[0])
 
+    @property
+    def overextended(self) -> bool:
+        """Whether the limit is above the lowest income's present value, at the households' own discount."""
+        return bool(self.lowest_prices.max() > self.economy.beta)
+
     def mean_prices(self, prices: Array) -> Array:
         """The mean price in each case. One that never occurs takes the mean of its regime."""
         sums = np.bincount(self.cases[self.burn_in :], prices[self.burn_in :], len(self.visits))

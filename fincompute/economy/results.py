@@ -9,7 +9,7 @@ import xarray as xr
 
 from fincompute import __version__
 from fincompute.device.jit import Array
-from fincompute.economy.fixed_point import Iterate
+from fincompute.economy.iterate import Iterate
 from fincompute.economy.parameters import PREFERENCES
 from fincompute.economy.problem import Problem, Solver
 from fincompute.economy.statistics import Values, describe
@@ -153,7 +153,7 @@ def stack_values(economies: Sequence[Values]) -> Values:
         dtype = np.result_type(*{array.dtype for array in arrays})
         stacked[name] = np.full((len(arrays), *shape), np.nan if dtype.kind == "f" else dtype.type(), dtype)
         for place, array in enumerate(arrays):
-            stacked[name][(place, *map(slice, array.shape))] = array
+            stacked[name][place : place + 1][(..., *(slice(size) for size in array.shape))] = array
     return stacked
 
 

@@ -31,8 +31,7 @@ class Search(NamedTuple):
 
     def restarted(self, measure: bool) -> "Search":
         """For a system that has changed a little. Its Jacobian is measured again, or else kept."""
-        fresh = self.starting_at(self.best)
-        return fresh if measure else fresh._replace(jacobian=self.jacobian, probes=0)
+        return self.starting_at(self.best)._replace(jacobian=self.jacobian, probes=measure * len(self.best))
 
     @property
     def started(self) -> bool:
@@ -65,7 +64,7 @@ class Search(NamedTuple):
                 return self._replace(reach=length / 4)
             # Lower is the safe side. Retreat by ever more, while the reach counts the attempts down.
             retreat = min(1e-3 / self.reach, 0.5)
-            return self.starting_at(self.best - retreat)._replace(reach=self.reach / 4)
+            return self.restarted(measure=True)._replace(best=self.best - retreat, reach=self.reach / 4)
         if not self.started:
             return self._replace(residual=residual)
         # Along an axis, Broyden's update is a finite difference.

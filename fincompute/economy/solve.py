@@ -8,7 +8,8 @@ import xarray as xr
 from fincompute.device.choice import Device, DeviceName, choose_device
 from fincompute.device.threads import thread_map
 from fincompute.economy.checks import from_table
-from fincompute.economy.fixed_point import Iterate, advance, first_iterate
+from fincompute.economy.fixed_point import advance
+from fincompute.economy.iterate import Iterate, first_iterate
 from fincompute.economy.parameters import Economy
 from fincompute.economy.problem import Problem, Solver
 from fincompute.economy.results import as_dataset, economy_values, stack_values

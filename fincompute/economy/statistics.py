@@ -6,7 +6,7 @@ import numpy as np
 
 from fincompute.device.jit import Array
 from fincompute.economy.choices import Path, Policy, consumption_table, euler_errors, follow_household
-from fincompute.economy.fixed_point import Iterate, rule_at
+from fincompute.economy.iterate import Iterate, rule_at
 from fincompute.economy.problem import Problem
 
 Values = dict[str, Any]

@@ -12,7 +12,8 @@ from pydantic import PlainSerializer, PlainValidator
 
 from fincompute.device.choice import choose_device, has_gpu
 from fincompute.economy.checks import from_table
-from fincompute.economy.fixed_point import RUNNING, Iterate, advance, first_iterate
+from fincompute.economy.fixed_point import advance
+from fincompute.economy.iterate import RUNNING, Iterate, first_iterate
 from fincompute.economy.parameters import Economy
 from fincompute.economy.passes import Outcome
 from fincompute.economy.problem import Problem, Solver

@@ -13,8 +13,8 @@ import fincompute as fc
 from fincompute.device.choice import CPU, choose_device
 from fincompute.device.launch import TeamKernel
 from fincompute.economy.agents import Population, draw_incomes
-from fincompute.economy.fixed_point import first_iterate
 from fincompute.economy.grid import locate, wealth_grid
+from fincompute.economy.iterate import first_iterate
 from fincompute.economy.passes import Trial, run_passes
 from fincompute.economy.problem import Problem, Solver
 from fincompute.jobs import run_job
@@ -58,11 +58,15 @@ def youngs_prices(trial, policy):
     return prices
 
 
-def test_the_histogram_is_youngs_and_many_agents_approach_it():
-    trial = trial_of(fc.Economy(regime_duration=(2, 3)))
+def test_the_histogram_is_youngs():
+    [outcome] = run_passes([trial := trial_of(fc.Economy(regime_duration=(2, 3)))], CPU)
+    np.testing.assert_allclose(outcome.prices, youngs_prices(trial, outcome.policy), atol=1e-10)
+
+
+def test_many_agents_approach_the_histogram():
+    trial = trial_of(fc.Economy(regime_duration=(2, 3)), points=2000)
     histogram, agents = run_passes([trial, trial._replace(agents=400_000)], CPU)
-    np.testing.assert_allclose(histogram.prices, youngs_prices(trial, histogram.policy), atol=1e-10)
-    np.testing.assert_allclose(agents.prices, histogram.prices, atol=2e-4)
+    np.testing.assert_allclose(agents.prices, histogram.prices, atol=1e-4)
 
 
 @given(st.integers(10, 100_000), st.floats(0.01, 1000))

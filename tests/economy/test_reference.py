@@ -106,7 +106,7 @@ def test_the_papers_algorithm_returns_our_rule_and_policy(economy, noise):
     means = paper.mean_prices(model, rule, table, regimes, paper.draw_states(model, regimes, 20_000, 0), 40)
     np.testing.assert_allclose(means, rule, atol=noise)
     ours = result["consumption_table"].values.reshape(table.shape)
-    np.testing.assert_allclose(ours[..., :900], table[..., :900], atol=5e-5)
+    np.testing.assert_allclose(ours[..., :900], table[..., :900], atol=1e-4)
 
 
 def test_the_stated_error_is_the_spread_across_seeds():

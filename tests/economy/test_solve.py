@@ -134,7 +134,7 @@ def test_a_regime_that_never_occurs_is_named():
     "economy", [fc.Economy(borrowing_limit=12), fc.Economy(borrowing_limit=20, **HUGGETT)]
 )
 def test_a_limit_that_cannot_be_repaid_at_the_market_rate_is_an_error_alone_and_a_status_in_a_batch(economy):
-    with pytest.raises(fc.InputError, match="borrowing_limit of .* cannot be repaid"):
+    with pytest.raises(fc.InputError, match=r"borrowing_limit of .* cannot be repaid"):
         fc.solve_economy(economy, **SMALL)
     batch = fc.solve_economy([economy, fc.Economy()], **SMALL)
     assert list(batch["status"].values) == ["limit_not_repayable", "ok"]
