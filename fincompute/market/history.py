@@ -13,7 +13,7 @@ from fincompute.errors import InputError
 from fincompute.market.cells import DateOrder
 from fincompute.market.tables import Table, column_key, read_table
 
-DATE = ("date", "dates", "datetime", "timestamp", "trade date", "price date", "day", "time", "as of")
+DATE = ("date", "dates", "datetime", "timestamp", "trade date", "price date", "as of")
 SYMBOL = ("symbol", "ticker", "stock", "asset", "instrument", "security", "tic", "code", "id", "name")
 PRICE = (
     *("adj close", "adjusted close", "close adj", "adjusted", "adj price"),  # these include dividends
@@ -36,7 +36,7 @@ class PriceHistory(NamedTuple):
         columns = match_symbols(symbols, self.symbols, self.source)
         prices = self.prices if columns == list(range(len(self.symbols))) else self.prices.T[columns].T
         missing = np.isnan(prices)
-        if empty := [symbols[column] for column in np.flatnonzero(missing.all(axis=0))]:
+        if empty := [symbols[column] for column in np.flatnonzero(missing.all(axis=0)).tolist()]:
             raise InputError(
                 f"{self.source} has no prices for {listing(empty)}. Add them, or drop the position."
             )
@@ -103,9 +103,9 @@ def read_prices(
     else:
         raise InputError(f"prices must be a file, a folder or a DataFrame, not {type(source).__name__}")
     tables = [_without_field_rows(read_table(each, _header)) for each in sources]
-    known = list(dict.fromkeys(symbol for table in tables for symbol in _symbols(table)))
+    known = list({symbol.upper(): symbol for table in tables for symbol in _symbols(table)}.values())
     places = sorted(set(match_symbols(symbols, known, name))) if symbols else range(len(known))
-    wanted = {known[place]: column for column, place in enumerate(places)}
+    wanted = {known[place].upper(): column for column, place in enumerate(places)}
     series = [each for table in tables for each in _series(table, wanted, date_order)]
     return _assemble(series, wanted, name).select(symbols or known)
 
@@ -179,12 +179,12 @@ def _series(table: Table, wanted: dict[str, int], date_order: DateOrder | None) 
         order = np.argsort(names.codes, kind="stable")
         groups = np.split(order, np.bincount(names.codes).cumsum())
         for name, rows in zip(names.values, groups, strict=False):
-            if name in wanted:
-                yield _Series(name, times[rows], prices[rows])
+            if name.upper() in wanted:
+                yield _Series(name.upper(), times[rows], prices[rows])
     else:
         for place, name in _price_columns(table).items():
-            if name in wanted:
-                yield _Series(name, times, table.numbers(place))
+            if name.upper() in wanted:
+                yield _Series(name.upper(), times, table.numbers(place))
 
 
 def _assemble(series: list[_Series], columns: dict[str, int], source: str) -> PriceHistory:

@@ -22,6 +22,7 @@ NUMBERS = {
     "rate": ("rate",),
     "dividend": ("dividend", "dividend yield"),
 }
+AMOUNTS = (*NUMBERS["value"], *NUMBERS["quantity"], "weight")
 KIND = ("kind", "option type", "put call", "call put", "right", "cp", "type")
 KINDS = {
     **dict.fromkeys(("", "stock", "stocks", "commonstock", "stk", "equity", "share", "etf", "fund"), "stock"),
@@ -116,12 +117,16 @@ def read_correlation(path: Path, symbols: list[str]) -> Column:
 
 
 def _header(row: list[str]) -> range | None:
-    return range(len(row)) if {column_key(cell) for cell in row} & set(map(column_key, UNDERLYING)) else None
+    keys = set(map(column_key, row))
+    return (
+        range(len(row))
+        if all(keys & set(map(column_key, names)) for names in (UNDERLYING, AMOUNTS))
+        else None
+    )
 
 
 def _from_table(table: Table, date_order: DateOrder | None) -> Portfolio:
-    symbol_column = table.find(*UNDERLYING)
-    if symbol_column is None or table.find(*NUMBERS["value"], *NUMBERS["quantity"]) is None:
+    if _header(table.header) is None:
         raise InputError(
             f"{table.source} needs a column 'symbol' and a column 'value' (money) or 'quantity' (shares). "
             f"It has: {', '.join(table.header)[:200]}"
@@ -135,11 +140,15 @@ def _from_table(table: Table, date_order: DateOrder | None) -> Portfolio:
     for name in UNDERLYING:  # a stock's row may leave `underlying` empty
         if (column := table.find(name)) is not None:
             symbols = np.where(symbols == "", np.array(table.text(column).rows(), object), symbols)
+    spellings: dict[str, str] = {}
+    symbols = np.array([spellings.setdefault(symbol.upper(), symbol) for symbol in symbols], object)
     kinds = _words(table, KIND, KINDS, "stock, call, put or cash")
     sides = _words(table, ("side", "long short", "direction"), SIDES, "long or short").astype(float)
     expiry = table.find("expiry", "expiration", "expiry date", "expiration date", "maturity")
     expiries = np.full(len(table), "NaT") if expiry is None else table.times(expiry, date_order).clock
     columns = {field: numbers(*names) for field, names in NUMBERS.items()}
+    if table.find(*AMOUNTS) == table.find("weight"):
+        columns["value"] = numbers("weight")
     value, quantity, spot = columns["value"], columns["quantity"], columns["spot"]
 
     option = (kinds == "call") | (kinds == "put")

@@ -104,7 +104,7 @@ class Backtest:
         self.replays = self.estimator.replays(first, self.level)
         self.rolls = self.replays and self.horizon == 1 and (self.portfolio.kind == "stock").all()
         days = np.arange(first, len(self.marks) - self.horizon, self.horizon)
-        self.days = days[held.any(axis=1)[days]]
+        self.days = np.intersect1d(days, np.flatnonzero(held.any(axis=1)), assume_unique=True)
         self.held = held[self.days]
         self._amounts = [
             self.portfolio.per_stock(np.nan_to_num(each))

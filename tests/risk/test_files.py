@@ -25,6 +25,7 @@ LAYOUTS = {
     "a broken column that is not held": CLOSES.assign(OTHER="halted").to_csv(),
     "long": LONG.sample(frac=1, random_state=0).to_csv(index=False),
     "long with repeats": pd.concat([LONG, LONG]).to_csv(index=False),
+    "long in mixed case": LONG.to_csv(index=False).replace("BRK", "brk", 1),
     "yfinance": FIELDS.to_csv(),
     "yfinance by ticker": FIELDS.swaplevel(axis=1).to_csv(),
 }
@@ -78,6 +79,7 @@ def test_a_bad_history_is_explained(tmp_path, text, message):
     [
         "symbol,value\nA,1500.5\nB,-2000\n",
         'My book\n\nTicker,Name,Market Value\nA,Alpha,"$1,500.50"\nB,Beta,"($2,000.00)"\nTotal,,-499.5\n',
+        "Name,Pension\nsymbol,weight\nA,1500.5\nB,-2000\n",
         "Symbol;Value;Side\n A ;1.500,50;Long\nB;2.000,00;Short\n",
         "symbol,type,quantity,value\nA,Equity,10,1500.5\nUSD,cash,,9\nB,ETF,-5,2000\n",
     ],
