@@ -1,5 +1,7 @@
 """Our contracts as QuantLib's instruments, for the Monte Carlo tests and benchmark. Times are whole days."""
 
+from typing import Any
+
 import QuantLib as ql
 
 import fincompute as fc
@@ -10,7 +12,7 @@ TODAY, DAYS = ql.Date(4, 1, 2027), ql.Actual365Fixed()
 ql.Settings.instance().evaluationDate = TODAY
 
 
-def process(model):
+def process(model: Any) -> Any:
     spot = ql.QuoteHandle(ql.SimpleQuote(SPOT))
     rate, dividend = (ql.YieldTermStructureHandle(ql.FlatForward(TODAY, r, DAYS)) for r in (RATE, DIVIDEND))
     if isinstance(model, fc.Heston):
@@ -19,7 +21,7 @@ def process(model):
     return ql.BlackScholesMertonProcess(spot, dividend, rate, vol)
 
 
-def instrument(contract):
+def instrument(contract: Any) -> Any:
     kind = ql.Option.Call if contract.kind == "call" else ql.Option.Put
     exercise = ql.EuropeanExercise(TODAY + round(365 * contract.tau))
     payoff = ql.PlainVanillaPayoff(kind, contract.strike or 0.0)
@@ -42,13 +44,13 @@ def instrument(contract):
     return ql.VanillaOption(payoff, exercise)
 
 
-def priced(contract, engine):
+def priced(contract: Any, engine: Any) -> Any:
     option = instrument(contract)
     option.setPricingEngine(engine)
     return option
 
 
-def closed_form(model, contract):
+def closed_form(model: Any, contract: Any) -> Any:
     """Under Black-Scholes. Choi's quadrature stands in for the arithmetic Asian, which has none."""
     match contract:
         case fc.Asian(average="geometric"):

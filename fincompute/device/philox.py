@@ -62,8 +62,3 @@ def uniform(real: Any, word: Word) -> Any:
 @formula
 def uniform64(word: Word) -> Any:
     return uniform(np.float64, word)
-
-
-@formula
-def uniform32(word: Word) -> Any:
-    return uniform(np.float32, word)

@@ -47,7 +47,7 @@ def approximation(function: Callable[[float], float], low: float, high: float, t
     """A polynomial that stands for a smooth function from `low` to `high`, in its argument's precision."""
     middle, half_width = (high + low) / 2, (high - low) / 2
     doubles = maths32.fitted(np.vectorize(lambda t: function(middle + half_width * t)), -1, 1, terms, float)
-    singles = tuple(map(np.float32, doubles))
+    singles: tuple[Real, ...] = tuple(map(np.float32, doubles))
 
     @formula
     def in_float32(x: Real) -> Real:

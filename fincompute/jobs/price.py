@@ -143,7 +143,7 @@ class PriceJob(Job):
         if "symbol" not in rows or "loss" not in rows:
             raise InputError(f"{self.calibration} holds no calibrations")
         row = rows.isel(snapshot=latest_good_row(rows, self.symbol, self.model, self.time))
-        chosen = {name: row[name].values[()] for name in ("symbol", "model", "time")}
+        chosen: dict[str, Any] = {name: row[name].values[()] for name in ("symbol", "model", "time")}
         fit = fitted_model(open_results(self.calibration, quotes=True, **chosen))
         origin = {"symbol": fit.symbol, "calibrated_at": str(fit.time.astype("datetime64[s]"))}
         return *market(fit, self.spot, self.rate, self.dividend), origin

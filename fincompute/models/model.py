@@ -128,6 +128,10 @@ class Model:
         """The step whose bias, by time tau, is below the standard error of a million paths."""
         return math.inf
 
+    def longest_bridge(self, tau: float) -> float:
+        """The same, when a Brownian bridge stands for the path within each step."""
+        return math.inf if self.lognormal else min(self.longest_step(tau) / 2, tau / 128)
+
     def start_variance(self) -> float:
         return 0.0
 

@@ -114,3 +114,7 @@ class VarianceGamma(Model, name="vg"):
         d, power = np.where(shape < 1, [shape + 2 / 3, 1 / shape], [shape - 1 / 3, 0 * shape])
         drift = dt * math.log1p(-nu * (self.theta + self.sigma**2 / 2)) / nu
         return list(np.broadcast_arrays(d, power, nu * d, drift, self.theta, self.sigma))
+
+    def longest_bridge(self, tau: float) -> float:
+        """No bridge sees between jumps, so steps must be short enough to hold few that matter."""
+        return min(tau / 256, math.sqrt(tau * max(self.nu, 1e-12)) / 600)

@@ -12,6 +12,7 @@ from fincompute.models import Model
 from fincompute.montecarlo import checks
 from fincompute.montecarlo.contracts import Asian, Contract, Dates
 from fincompute.montecarlo.curve import Calibrated, Curve
+from fincompute.montecarlo.draws import TILE
 from fincompute.montecarlo.method import Method, Precision, Sampling
 from fincompute.montecarlo.problem import Problem
 from fincompute.montecarlo.results import described, price_dataset, provenance
@@ -115,11 +116,13 @@ def simulate_paths(
     """
     checks.choice("sampling", sampling, ("plain", "antithetic", "sobol"))
     model, curve = market(model, spot, rate, dividend)
+    paths = checks.count("paths", paths, MOST_KEPT_PRICES)
     method = Method(paths=paths, seed=seed, dtype=dtype, sampling=sampling, steps=steps)
     problem = Problem(model, [Asian(0.0, checks.number("tau", tau, 0), dates=dates)], curve, method)
     times, where = problem.grid.kept, choose_device(device)
-    paths = checks.count(f"paths, with {len(times)} times,", method.paths, MOST_KEPT_PRICES // len(times))
-    prices = curve.spot * np.exp(log_returns(where, problem, paths))
+    held = max(paths, TILE * method.replicates)  # a tile is simulated whole
+    checks.count(f"paths, with {len(times)} times,", held, MOST_KEPT_PRICES // len(times))
+    prices = curve.spot * np.exp(log_returns(where, problem, method.round_up(paths)))
     return xr.Dataset(
         {"prices": described("prices", ("path", "time"), prices)},
         {"time": described("time", ("time",), times)},

@@ -55,7 +55,7 @@ class Curve(NamedTuple):
         return self._at(times, self.growths)
 
     def discount(self, times: ArrayLike) -> Array:
-        return np.exp(self._at(times, self.log_discounts))  # type: ignore[no-any-return]
+        return np.exp(self._at(times, self.log_discounts))
 
     def zero_rates(self, tau: ArrayLike) -> tuple[Array, Array]:
         """The flat rate and dividend yield that give the same discount factor and forward at `tau`."""

@@ -13,7 +13,6 @@ from fincompute.montecarlo.contracts import MOST_STEPS, Watch
 from fincompute.montecarlo.curve import Curve
 
 DECIMALS = 12  # dates that differ only by rounding are one date
-FEWEST_BRIDGES, BRIDGES_A_YEAR = 256, 256
 
 
 class Grid(NamedTuple):
@@ -27,7 +26,9 @@ class Grid(NamedTuple):
         return np.searchsorted(self.kept, np.round(times, DECIMALS))
 
     def watched_rows(self, watch: Watch) -> Array:
-        return np.arange(1, self.rows(watch.tau) + 1) if watch.dates is None else self.rows(watch.times())
+        return (
+            np.arange(1, int(self.rows(watch.tau)) + 1) if watch.dates is None else self.rows(watch.times())
+        )
 
 
 def build_grid(
@@ -36,7 +37,7 @@ def build_grid(
     """Every date of every contract, and enough steps between for the model, or for `steps` in all."""
     expiries = np.array([watch.tau for watch in watches])
     continuous = any(watch.dates is None for watch in watches)
-    dates = [[0.0], expiries, *(watch.times() for watch in watches)]
+    dates = [np.zeros(1), expiries, *(watch.times() for watch in watches)]
     if continuous and len(curve.nodes) > 2:  # a bridge is exact only while the drift is constant
         dates.append(curve.nodes[curve.nodes < expiries.max()])
     kept = np.unique(np.round(np.concatenate(dates), DECIMALS))
@@ -44,7 +45,8 @@ def build_grid(
     gaps = np.diff(kept)
     longest = np.full(len(gaps), math.inf)
     for watch in watches:
-        step = expiries.max() / steps if steps else _longest_step(model, watch) / refinement
+        default = model.longest_step(watch.tau) if watch.dates else model.longest_bridge(watch.tau)
+        step = expiries.max() / steps if steps else default / refinement
         alive = longest[: np.searchsorted(kept, np.round(watch.tau, DECIMALS))]
         np.minimum(alive, step, out=alive)
     parts = np.maximum(np.ceil(gaps / longest - 1e-6), 1)
@@ -55,10 +57,3 @@ def build_grid(
         )
     times = np.interp(np.arange(parts.sum() + 1), np.append(0, np.cumsum(parts)), kept)
     return Grid(times, times if continuous else kept, continuous)
-
-
-def _longest_step(model: Model, watch: Watch) -> float:
-    step = model.longest_step(watch.tau)
-    if watch.dates is None and not model.lognormal:
-        return min(step, watch.tau / FEWEST_BRIDGES, 1 / BRIDGES_A_YEAR)
-    return step

@@ -6,6 +6,7 @@ import numpy as np
 
 from fincompute.device.jit import Array, formula, routine, summation
 from fincompute.device.launch import TeamKernel
+from fincompute.device.precision import Real
 from fincompute.device.team import lanes, leads, sync, team_sum
 from fincompute.models.model import DIFFUSION, LOG_RETURN, VARIANCE, Key
 from fincompute.montecarlo.draws import (
@@ -20,7 +21,16 @@ from fincompute.montecarlo.draws import (
 )
 from fincompute.montecarlo.hooks import STEP
 from fincompute.montecarlo.moments import CROSS, SHIFT, SQUARES, SUM
-from fincompute.montecarlo.payoffs import FUNCTION, Levels, Paths, fill, list_prices, observe, pay
+from fincompute.montecarlo.payoffs import (
+    FUNCTION,
+    Levels,
+    Paths,
+    extrapolate,
+    fill,
+    list_prices,
+    observe,
+    pay,
+)
 from fincompute.montecarlo.sobol import Bridge
 
 UP, DOWN, VOL_UP, VOL_DOWN = -4, -3, -2, -1
@@ -42,7 +52,7 @@ class Steps(NamedTuple):
 class Book(NamedTuple):
     """The contracts, grouped by what they watch. Each is valued in several views, on the same draws."""
 
-    spot: float
+    spot: Real
     greeks: bool
     scenarios: Array
     """By view."""
@@ -52,7 +62,12 @@ class Book(NamedTuple):
     """By group and view: the factor on prices."""
     log_barriers: Array
     groups: Array
-    """By group: its range of `rows`, its range of `claims`, expiry row, side, continuity and function."""
+    """By group: where its `claims` start and end, and its expiry row, side, bridges and function.
+
+    It has no bridges if it is watched on dates, 1 if those are exact, and else 2: fine and twice as long.
+    """
+    row_ends: Array
+    """By group: where its `rows` start, where they end, and where those of its longer bridges end."""
     rows: Array
     claims: Array
     """By contract and view: the fields of a `Claim`."""
@@ -78,6 +93,13 @@ def keep(values: Array, added: Any, out: Array) -> None:
         out[i] = values[i] + added
 
 
+@routine
+def accumulate(totals: Array, row: int, values: Array) -> None:
+    before, after = totals[row - 1], totals[row]
+    for i in lanes(TILE):
+        after[i] = before[i] + values[i]
+
+
 @formula
 def walk(hooks: Any, key: Key, mirrored: bool, steps: Steps, bridge: Bridge, tile: Scratch) -> None:
     """Carry a tile from now to the last date, in every scenario."""
@@ -100,17 +122,20 @@ def walk(hooks: Any, key: Key, mirrored: bool, steps: Steps, bridge: Bridge, til
             if row:
                 keep(state[LOG_RETURN], steps.growths[row], tile.log_returns[scenario, row])
             if tile.variances.shape[1]:
-                keep(state[DIFFUSION], state.dtype.type(0), tile.variances[scenario, row])
+                accumulate(tile.variances[scenario], row, state[DIFFUSION])
 
 
 @formula
 def observe_group(hooks: Any, key: Key, book: Book, group: int, tile: Scratch) -> None:
-    first_row, end_row, _, _, expiry_row, side, continuous, function = book.groups[group]
-    levels, rows = Levels(expiry_row, side, book.log_barriers[group]), book.rows[first_row:end_row]
-    for view, scenario in enumerate(book.scenarios):
-        variances = tile.variances[scenario][: continuous * tile.variances.shape[1]]
-        paths = Paths(tile.log_returns[scenario], variances, rows, book.spot, book.bumps[group, view])
-        statistic, out, alive = book.statistics[group, view], tile.statistics[view], tile.alive[view]
+    _, _, expiry_row, side, bridges, function = book.groups[group]
+    levels, views = Levels(expiry_row, side, book.log_barriers[group]), len(book.scenarios)
+    for look in range(views * max(bridges, 1)):
+        view, coarse = look % views, look // views
+        rows = book.rows[book.row_ends[group, coarse] : book.row_ends[group, coarse + 1]]
+        scenario, bump = book.scenarios[view], book.bumps[group, view]
+        variances = tile.variances[scenario][: tile.variances.shape[1] if bridges else 0]
+        paths = Paths(tile.log_returns[scenario], variances, rows, book.spot, bump)
+        statistic, out, alive = book.statistics[group, view], tile.statistics[look], tile.alive[look]
         if statistic == FUNCTION:
             list_prices(paths, out, tile.prices)
             hooks(function, Key(0, 0, len(rows), 0), out, tile.prices, tile.state[0])
@@ -186,16 +211,20 @@ def price_tiles(
         scratch.values[slot],
         scratch.prices[slot],
     )
-    start, stop = item_range(share, item)
+    (start, stop), views = item_range(share, item), len(book.scenarios)
     for first in range(start, stop, TILE):
         key = Key(share.seed, first, 0, item % share.replicates)
         walk(hooks, key, share.mirrored, steps, bridge, tile)
         count = min(TILE, stop - first) >> share.mirrored
         for group in range(len(book.groups)):
             observe_group(hooks, key, book, group, tile)
-            for claim in range(book.groups[group, 2], book.groups[group, 3]):
-                for view in range(len(book.scenarios)):
-                    pay(book.claims[claim, view], tile.statistics[view], tile.alive[view], tile.values[view])
+            for claim in range(book.groups[group, 0], book.groups[group, 1]):
+                for view in range(views):
+                    fields, spare = book.claims[claim, view], tile.normals[0]
+                    pay(fields, tile.statistics[view], tile.alive[view], tile.values[view])
+                    if book.groups[group, 4] == 2:
+                        pay(fields, tile.statistics[views + view], tile.alive[views + view], spare)
+                        extrapolate(spare, tile.values[view])
                     if share.mirrored:
                         average_pairs(tile.values[view])
                 if book.greeks:

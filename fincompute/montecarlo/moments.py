@@ -14,7 +14,7 @@ SHIFT, SUM, SQUARES, CROSS = range(4)
 class Moments(NamedTuple):
     """Of samples along the first axis. The last axis is the quantity, and the first quantity is the price."""
 
-    count: Array
+    size: Array
     mean: Array
     m2: Array
     """The sum of squared deviations from the mean."""
@@ -34,8 +34,8 @@ class Moments(NamedTuple):
     def running(self, ends: Array | list[int]) -> "Moments":
         """For each end, the samples up to and including it as one (Chan, Golub and LeVeque, 1979)."""
         offset = self.mean - self.mean[0]
-        total = _along_first(self.count, offset) * offset
-        parts = self.count, total, self.m2 + total * offset, self.cross + total * offset[..., :1]
+        total = _along_first(self.size, offset) * offset
+        parts = self.size, total, self.m2 + total * offset, self.cross + total * offset[..., :1]
         count, total, squares, cross = (np.cumsum(part, axis=0)[ends] for part in parts)
         return Moments.from_sums(count, self.mean[0], total, squares, cross)
 
@@ -44,16 +44,16 @@ class Moments(NamedTuple):
 
     def scaled(self, factors: Array) -> "Moments":
         m2, cross = self.m2 * factors**2, self.cross * factors * factors[..., :1]
-        return Moments(self.count, self.mean * factors, m2, cross)
+        return Moments(self.size, self.mean * factors, m2, cross)
 
     def observations(self) -> "Moments":
         """Without the axis of replicates. Sobol points are not independent, so a replicate counts as one."""
         replicates = self.mean.shape[1]
         if replicates == 1:
-            return Moments(self.count, self.mean[:, 0], self.m2[:, 0], self.cross[:, 0])
+            return Moments(self.size, self.mean[:, 0], self.m2[:, 0], self.cross[:, 0])
         offset = np.ascontiguousarray(self.mean - self.mean[:, :1])  # the order of a sum follows the layout
         sums = (part.sum(axis=1) for part in (offset, offset * offset, offset * offset[..., :1]))
-        return Moments.from_sums(np.full(len(self.count), float(replicates)), self.mean[:, 0], *sums)
+        return Moments.from_sums(np.full(len(self.size), float(replicates)), self.mean[:, 0], *sums)
 
 
 class Estimate(NamedTuple):
@@ -72,7 +72,8 @@ def estimate(moments: Moments, known: Array | None) -> Estimate:
         control = mean[..., 1]
         mean, m2, freedom = np.delete(mean, 1, axis=-1), np.delete(m2, 1, axis=-1), freedom - 1
         mean[..., 0] -= slope * (control - known)
-        m2[..., 0] = np.maximum(m2[..., 0] - slope * cross[..., 1], 0.0)
+        left = m2[..., 0] - slope * cross[..., 1]
+        m2[..., 0] = np.where(left > 1e-12 * m2[..., 0], left, 0.0)  # less is only rounding
     divisor = np.where(freedom > 0, count * freedom, np.nan)
     return Estimate(mean, np.sqrt(m2 / _along_first(divisor, m2)), freedom)
 

@@ -30,7 +30,7 @@ class Paths(NamedTuple):
 
     log_returns: Array
     variances: Array
-    """Of the Brownian motion since the row before. It has no rows unless the watch is continuous."""
+    """Of the Brownian motion so far. It has no rows unless the watch is continuous."""
     rows: Array
     """The contract's dates."""
     spot: Real
@@ -66,6 +66,13 @@ def pay(fields: Array, statistics: Array, alive: Array, out: Array) -> None:
 
 
 @routine
+def extrapolate(coarse: Array, fine: Array) -> None:
+    """Richardson's rule, path by path. Unless the vol is constant, a bridge errs in step with its length."""
+    for i in lanes(TILE):
+        fine[i] += fine[i] - coarse[i]
+
+
+@routine
 def fill(row: Array, value: float) -> None:
     cast = row.dtype.type(value)
     for i in lanes(TILE):
@@ -91,17 +98,18 @@ def mean_log_return(paths: Paths, out: Array) -> None:
 def extreme_log_return(paths: Paths, side: Real, key: Key, out: Array) -> None:
     """Between dates, the extreme of a Brownian bridge is drawn from its own law (Glasserman, section 6.4)."""
     real = out.dtype.type
-    for row in paths.rows:
+    for date, row in enumerate(paths.rows):
         after = paths.log_returns[row]
         if len(paths.variances) == 0:
             for i in lanes(TILE):
                 out[i] = side * max(side * out[i], side * after[i])
         else:
-            before, variances = paths.log_returns[row - 1], paths.variances[row]
+            earlier = paths.rows[date - 1] if date else 0
+            before, spent, total = paths.log_returns[earlier], paths.variances[earlier], paths.variances[row]
             for i in lanes(TILE):
                 word = random_words(key.seed, key.first_path + i, row, key.stream + EXTREME_STREAM)[0]
                 move = after[i] - before[i]
-                reach = math.sqrt(move * move - real(2) * variances[i] * log(uniform(real, word)))
+                reach = math.sqrt(move * move - real(2) * (total[i] - spent[i]) * log(uniform(real, word)))
                 out[i] = side * max(side * out[i], real(0.5) * (side * (before[i] + after[i]) + reach))
 
 
@@ -110,16 +118,17 @@ def survival(paths: Paths, side: Real, level: Real, out: Array) -> None:
     """The chance that the log return stays short of the level, given its values on the dates."""
     real = out.dtype.type
     fill(out, 1.0 if side * level > 0 else 0.0)
-    for row in paths.rows:
+    for date, row in enumerate(paths.rows):
         after = paths.log_returns[row]
         if len(paths.variances) == 0:
             for i in lanes(TILE):
                 out[i] *= real(side * (level - after[i]) > real(0))
         else:
-            before, variances = paths.log_returns[row - 1], paths.variances[row]
+            earlier = paths.rows[date - 1] if date else 0
+            before, spent, total = paths.log_returns[earlier], paths.variances[earlier], paths.variances[row]
             for i in lanes(TILE):
                 room = (level - before[i]) * (level - after[i])
-                missed = real(1) - exp(real(-2) * room / variances[i])
+                missed = real(1) - exp(real(-2) * room / (total[i] - spent[i]))
                 out[i] *= missed if room > real(0) else real(0)
 
 

@@ -16,14 +16,14 @@ from fincompute.montecarlo.curve import Curve
 from fincompute.montecarlo.grid import build_grid
 from fincompute.montecarlo.kernel import Book, Steps
 from fincompute.montecarlo.method import Method
-from fincompute.montecarlo.payoffs import FINAL, KNOCK_OUT, Claim
+from fincompute.montecarlo.payoffs import FINAL, KNOCK_IN, KNOCK_OUT, Claim
 
 MOST_CONTRACTS = 10_000
 SMALLEST_VOL = 1e-3  # bumps are sized as if there were at least this much, total or yearly
 
 
 class Problem:
-    """Contracts on one time grid. It holds no state, and travels to workers.
+    """Contracts on one time grid. It travels to workers.
 
     The kernel takes the contracts grouped by what they watch; `places` finds each one there.
     """
@@ -88,18 +88,21 @@ class Problem:
 
     def book(self, bump: float) -> Book:
         method, dtype = self.method, self.method.dtype
-        rows = [self.grid.watched_rows(watch) for watch in self.watches]
-        row_ends, claim_ends = np.cumsum([0, *map(len, rows)]), np.append(0, np.bincount(self.group).cumsum())
-        groups, statistics, bumps = [], [], np.ones((len(rows), self.view_count), dtype)
+        rows, groups, statistics = [], [], []
+        claim_ends = np.append(0, np.bincount(self.group).cumsum())
+        bumps = np.ones((len(self.watches), self.view_count), dtype)
         for number, watch in enumerate(self.watches):
+            bridges = 0 if watch.dates else 1 if self.model.lognormal else 2
             function = self.functions.index(watch.function) if watch.function else 0
-            ranges = *row_ends[number : number + 2], *claim_ends[number : number + 2]
-            groups.append([*ranges, self.grid.rows(watch.tau), watch.side, watch.dates is None, function])
+            expiry_row, fine = self.grid.rows(watch.tau), self.grid.watched_rows(watch)
+            groups.append([*claim_ends[number : number + 2], expiry_row, watch.side, bridges, function])
+            rows += [fine, fine[::-2][::-1] if bridges == 2 else fine[:0]]
             statistics.append([watch.statistic] * self.view_count)
             if method.controlled:
                 statistics[-1][1] = control_statistic(self.model, watch)
             if method.greeks:
                 bumps[number, -4:-2] += np.array([1, -1]) * self._spot_bump(watch, bump)
+        ends = np.cumsum([0, *map(len, rows)])
         scenarios = [0] * (1 + method.controlled) + [0, 0, 1, 2] * method.greeks
         return Book(
             np.dtype(dtype).type(self.curve.spot),
@@ -109,6 +112,7 @@ class Problem:
             bumps,
             np.array([self.log_barrier(watch) for watch in self.watches]),
             np.array(groups, dtype=np.int64),
+            np.column_stack([ends[:-1:2], ends[1::2], ends[2::2]]),
             np.concatenate(rows),
             self.claims,
         )
@@ -131,11 +135,14 @@ class Problem:
         return level if watch.side * level > 0 else -watch.side * math.inf
 
     def is_certain(self, watch: Watch, claim: Claim) -> bool:
-        """Whether every path is bound to give the same payoff."""
-        void = watch.statistic == KNOCK_OUT and math.isinf(self.log_barrier(watch))
-        barred = watch.statistic == KNOCK_OUT and claim.sign == watch.side and claim.rebate == 0
-        worthless = (barred and claim.sign * (claim.strike - watch.barrier) >= 0) or claim.strike == 0
-        return void or worthless or watch.tau == 0 or self.vol == 0
+        """Whether every path is bound to give the same payoff, after any control variate."""
+        beyond = claim.sign == watch.side and claim.sign * (claim.strike - watch.barrier) >= 0
+        decided = math.isinf(self.log_barrier(watch)) or (beyond and claim.rebate == 0)
+        if decided and (
+            watch.statistic == KNOCK_OUT or (watch.statistic == KNOCK_IN and self.method.controlled)
+        ):
+            return True
+        return (claim.strike == 0 and claim.sign * claim.slope <= 0) or watch.tau == 0 or self.vol == 0
 
     def _spot_bump(self, watch: Watch, bump: float) -> float:
         """A power of two, so that 1 plus or minus it is exact. It stops short of a barrier."""

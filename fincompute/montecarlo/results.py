@@ -14,6 +14,7 @@ from fincompute import __version__, fourier
 from fincompute.device.jit import Array, cpu_kernel
 from fincompute.errors import InputError
 from fincompute.models import Model
+from fincompute.models.model import Transform
 from fincompute.montecarlo.contracts import Contract, European
 from fincompute.montecarlo.curve import Curve
 from fincompute.montecarlo.moments import estimate
@@ -152,13 +153,13 @@ def _has_heavy_tail(model: Model, tau: float, paths: int) -> bool:
 
     For a lognormal price, the measure is its variance over its squared mean.
     """
-    measure = 8 / 3 * _log_moment(type(model))(model.values(), 1.5, tau)
+    measure = 8 / 3 * _log_moment(model.transform)(model.values(), 1.5, tau)
     return not measure <= math.log1p(paths / 100)
 
 
 @cache
-def _log_moment(model: type[Model]) -> Callable[[Array, float, float], float]:
-    constants, log_cf, has_moment, _ = model.transform
+def _log_moment(transform: Transform) -> Callable[[Array, float, float], float]:
+    constants, log_cf, has_moment, _ = transform
 
     @cpu_kernel
     def log_moment(values: Array, power: float, tau: float) -> float:

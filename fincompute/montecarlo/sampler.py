@@ -95,7 +95,7 @@ def _share(problem: Problem, batch: Batch) -> Share:
 def _scratch(device: Device, problem: Problem, slots: int) -> Scratch:
     """For as many of the slots as memory allows."""
     grid, factors, dtype = problem.grid, problem.model.path_step.normals, problem.method.dtype
-    scenarios, views = problem.scenario_count, (problem.view_count, TILE)
+    scenarios, views = problem.scenario_count, problem.view_count
     segments = min(problem.step_count, SEGMENTS) if problem.method.replicates > 1 else 0
     dates = max((len(watch.times()) for watch in problem.watches if watch.function), default=0)
     shapes = [
@@ -104,7 +104,8 @@ def _scratch(device: Device, problem: Problem, slots: int) -> Scratch:
         (scenarios, 3, TILE),
         (scenarios, len(grid.kept), TILE),
         (scenarios, len(grid.kept) * grid.continuous, TILE),
-        *[views] * 3,
+        *[(views * (1 + grid.continuous), TILE)] * 2,
+        (views, TILE),
         (TILE, dates),
     ]
     slots = max(1, min(slots, MOST_SCRATCH_BYTES // (sum(map(math.prod, shapes)) * np.dtype(dtype).itemsize)))

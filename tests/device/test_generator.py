@@ -6,8 +6,9 @@ from fincompute.device import maths32
 from fincompute.device.choice import choose_device
 from fincompute.device.jit import cpu_kernel
 from fincompute.device.launch import TeamKernel
-from fincompute.device.normals import fill_normals32, fill_normals64, normals64
-from fincompute.device.philox import choose_seed, random_words, uniform32, uniform64
+from fincompute.device.normals import normals
+from fincompute.device.philox import choose_seed, random_words, uniform
+from fincompute.device.team import lanes
 from fincompute.errors import InputError
 from tests.assembly import assemble_launches
 
@@ -29,10 +30,10 @@ def test_philox_gives_random123_s_known_answers(key, counter, words):
     assert random_words(seed, path, *counter[2:]) == words
 
 
-@pytest.mark.parametrize("uniform", [uniform32, uniform64])
-def test_uniforms_are_never_0_or_1(uniform):
-    assert 0 < uniform(np.uint64(0)) < 1e-9
-    assert 1 - 1e-7 < uniform(np.uint64(2**32 - 1)) < 1
+@pytest.mark.parametrize("real", [np.float32, np.float64])
+def test_uniforms_are_never_0_or_1(real):
+    assert 0 < uniform(real, np.uint64(0)) < 1e-9
+    assert 1 - 1e-7 < uniform(real, np.uint64(2**32 - 1)) < 1
 
 
 def test_seeds_are_drawn_or_checked():
@@ -43,29 +44,37 @@ def test_seeds_are_drawn_or_checked():
             choose_seed(bad)
 
 
+FIRST_PATH = 2**32 - 4
+
+
 @TeamKernel
-def draw(_item, _slot, doubles, singles, first_path):
-    fill_normals64(doubles, 11, first_path, 3)
-    fill_normals32(singles, 11, first_path, 3)
+def draw(number, _slot, doubles, singles):
+    for i in lanes(doubles.shape[1]):
+        for k in range(4):
+            doubles[4 * number + k, i] = normals(np.float64, 11, FIRST_PATH + i, number, 3)[k]
+            singles[4 * number + k, i] = normals(np.float32, 11, FIRST_PATH + i, number, 3)[k]
 
 
-def drawn(shape=(6, 9), first_path=2**32 - 4, name="cpu"):
+def drawn(paths=9, name="cpu"):
     device = choose_device(name)
-    arrays = device.put((np.zeros(shape), np.zeros(shape, np.float32)))
-    draw(device, 1, *arrays, first_path)
+    arrays = device.put((np.zeros((8, paths)), np.zeros((8, paths), np.float32)))
+    draw(device, 2, *arrays)
     return device.get(arrays)
 
 
 def test_normals_are_normal_and_independent_in_both_precisions():
-    doubles, singles = drawn((7, 100_000))
+    doubles, singles = drawn(100_000)
     assert stats.kstest(doubles.ravel(), "norm").pvalue > 0.01
-    assert np.abs(np.corrcoef([*doubles, *doubles**2]) - np.eye(14)).max() < 0.015
+    assert np.abs(np.corrcoef([*doubles, *doubles**2]) - np.eye(16)).max() < 0.015
     assert np.abs(singles - doubles).mean() < 3e-7
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
-def test_a_normal_depends_only_on_its_path_and_number(device):
-    expected = [[normals64(11, 2**32 - 4 + i, j // 4, 3)[j % 4] for i in range(9)] for j in range(6)]
+def test_normals_are_the_box_muller_transform_of_philox(device):
+    words = np.array([[random_words(11, FIRST_PATH + i, number, 3) for i in range(9)] for number in (0, 1)])
+    u = (words.transpose(0, 2, 1).reshape(8, 9) + 0.5) / 2**32
+    points = np.sqrt(-2 * np.log(u[::2])) * np.exp(2j * np.pi * u[1::2])
+    expected = np.stack([points.real, points.imag], axis=1).reshape(8, 9)
     doubles, singles = drawn(name=device)
     np.testing.assert_allclose(doubles, expected, atol=1e-14)
     np.testing.assert_allclose(singles, expected, atol=1e-5)

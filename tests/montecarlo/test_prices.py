@@ -106,6 +106,15 @@ def test_a_continuous_barrier_under_heston_agrees_with_finite_differences():
     assert_within_four_errors(result, priced(contract, engine).NPV())
 
 
+def test_continuous_monitoring_hardly_depends_on_the_steps():
+    model, contract = fc.Bates(*HESTON.values(), 1.0, -0.1, 0.1), fc.Lookback(tau=1.0)
+    coarse, fine = (
+        fc.simulate_price(model, contract, 100, paths=300_000, seed=steps, steps=steps, sampling="control")
+        for steps in (48, 256)
+    )
+    assert abs(coarse.price - fine.price) < 4 * np.hypot(coarse.stderr, fine.stderr)
+
+
 @pytest.mark.parametrize(("sampling", "dtype"), [("plain", "float32"), ("sobol+control", "float64")])
 def test_greeks_agree_with_slopes_of_the_closed_forms(sampling, dtype, monkeypatch):
     contracts = [EXOTICS[n] for n in (0, 1, 3, 4, 7, 9)]

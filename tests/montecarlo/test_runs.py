@@ -80,6 +80,8 @@ def test_a_doubtful_result_says_so():
 
     assert status(BLACK, CALL, target_stderr=1e-4, paths=100_001) == "target_not_reached"
     assert status(BLACK, fc.European(500, 1.0)) == "all_paths_equal"
+    assert status(BLACK, fc.European(20, 1.0), sampling="control") == "all_paths_equal"
+    assert status(BLACK, fc.Barrier(100, 1.0, barrier=90, style="up-and-in"), sampling="control") == "ok"
     assert status(fc.BlackScholes(3.0), fc.European(100, 5.0)) == "heavy_tail"
     assert status(fc.BlackScholes(3.0), fc.European(100, 5.0, "put")) == "ok"
 
@@ -180,7 +182,7 @@ def test_a_bad_setting_is_named(settings, message):
         (lambda: fc.Barrier(100, 1, barrier=0, style="up-and-out"), "barrier"),
         (lambda: fc.Barrier(100, 1, barrier=120, style="out"), "up-and-out"),
         (lambda: fc.PathPayoff("max", 1), "function"),
-        (lambda: fc.simulate_paths(BLACK, 1, 100, paths=10**9), "paths, with 253 times"),
+        (lambda: fc.simulate_paths(BLACK, 1, 100, paths=10**7), "paths, with 253 times"),
     ],
 )
 def test_a_bad_contract_is_named(make, message):
