@@ -124,9 +124,9 @@ class Deployment:
             except httpx.HTTPError as error:
                 if silent_since is None:
                     silent_since = time.monotonic()
-                    log.warning("The Prefect server does not answer; runs go on when it does.")
+                    log.warning("Runs wait for the Prefect server, which is failing: %s", error)
                 elif time.monotonic() - silent_since > SERVER_PATIENCE_SECONDS:
-                    raise ClusterError(f"The Prefect server has stopped answering: {error}") from error
+                    raise ClusterError(f"The Prefect server keeps failing: {error}") from error
             time.sleep(1 - time.time() % 1)  # cron's times are whole seconds
 
     def _close_abandoned(self) -> None:

@@ -1,7 +1,9 @@
 """`fincompute serve`."""
 
+import os
 import signal
 import sys
+import threading
 import traceback
 from contextlib import ExitStack, suppress
 from datetime import datetime
@@ -16,6 +18,7 @@ from fincompute.errors import FincomputeError, InputError
 from fincompute.jobs import Job
 
 MOST_ALERTS = 8
+STOP_SECONDS = 2.5
 
 
 def serve(
@@ -56,10 +59,11 @@ def serve(
     from fincompute.flows.schedule import deployed, deployment_name, next_run
     from fincompute.flows.workload import reporting_to
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     due, name = next_run(schedule), deployment_name(job_file)
     beside = Path(job.store) if job.store and "://" not in job.store else job_file
     (home := beside.parent / f".{name}.prefect").mkdir(parents=True, exist_ok=True)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _stop)
     with ExitStack() as held:
         try:
             held.enter_context(FileLock(home / "serve.lock", timeout=0))
@@ -74,6 +78,12 @@ def serve(
         _say(f"Serving fincompute-{job.kind}/{name}: a run now, and on schedule from {due}. Ctrl-C stops it.")
         for run, result in deployment.runs(workers):
             _tell(job, f"{datetime.now():%Y-%m-%d %H:%M:%S} {run}", result)
+
+
+def _stop(*_: object) -> None:
+    """A busy server must not hold up the end. The store is whole at any moment, and children end with us."""
+    threading.Timer(STOP_SECONDS, os._exit, [130]).start()
+    raise KeyboardInterrupt
 
 
 def _say(line: str) -> None:

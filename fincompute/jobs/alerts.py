@@ -29,7 +29,7 @@ class Alert(NamedTuple):
 class Thresholds(Settings):
     """A job file's `[alerts]` table."""
 
-    error_jump: float = Field(2, gt=1)
+    error_jump: float = Field(default=2, gt=1)
     """The ratio of a fit's `rmse_vol` to the last one's."""
     parameter_jump: PositiveFloat = 0.5
     """A parameter's change, as a share of its last value or, if that is larger, its typical one."""

@@ -38,7 +38,7 @@ class Inbox:
         self.files = list(_versions(os.scandir(folder)))
         since = min((file.changed for file in self.files), default=END_OF_TIME)
         rows = self._index.rows(np.array([since]), np.array([END_OF_TIME]))
-        recorded = store.read(GROUP, ["signature"], {"file": rows}).get("signature", [])
+        recorded = store.read(GROUP, ["signature"], {"file": rows})["signature"].values if len(rows) else rows
         self._is_taken = np.isin(self._signatures(self.files), recorded)
 
     def settled(self, seconds: float) -> list[Version]:
@@ -52,7 +52,9 @@ class Inbox:
     def record(self, taken: list[Version], attrs: Mapping[str, object]) -> dict[str, Append]:
         """The changes to the store that mark these files as taken."""
         columns = {
-            "path": np.array([file.path for file in taken], object),
+            "path": np.array(
+                [file.path.encode(errors="backslashreplace").decode() for file in taken], object
+            ),
             "changed": np.array([file.changed for file in taken], "datetime64[ns]"),
             "taken": np.full(len(taken), time.time_ns(), "datetime64[ns]"),
             "signature": self._signatures(taken),

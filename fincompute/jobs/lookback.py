@@ -15,6 +15,8 @@ from fincompute.store import Reader
 RECENT_BLOCKS = 32
 PARAMETERS = {name for model in MODELS.values() for name in model.parameter_names()}
 FOUND = {"time", "loss", "rmse_vol", *PARAMETERS, *(f"{name}_stderr" for name in PARAMETERS)}
+FITTED = {"symbol", "time", "model", "status", "spot", "quotes_used", *PARAMETERS}
+CURVE = {"tau", "forward", "discount"}
 
 
 class _Block(NamedTuple):
@@ -64,8 +66,10 @@ class Lookback:
         later = self._history.read(names=["quotes_used"], rows={"snapshot": slice(fit["row"], None)})
         counts = later["quotes_used"].values
         start = self._history.size("quote", "quotes") - counts.sum()
-        quotes = self._history.read("quotes", rows={"quote": slice(start, start + counts[0])})
-        return fitted_model(self._history.read(rows={"snapshot": np.array([fit["row"]])}).assign(quotes))
+        curve = self._history.read("quotes", CURVE, {"quote": slice(start, start + counts[0])})
+        return fitted_model(
+            self._history.read("", FITTED, {"snapshot": np.array([fit["row"]])}).assign(curve)
+        )
 
     def _read_block(self, block: range) -> _Block:
         rows = np.arange(block.start, block.stop)

@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 from pydantic import AfterValidator, Field, model_validator
 
-from fincompute.errors import InputError
+from fincompute.errors import FincomputeError
 from fincompute.jobs import inbox as inboxes
 from fincompute.jobs.alerts import Alert, Feeds, Thresholds, as_table, fit_alerts
 from fincompute.jobs.calibration import calibrate_files
@@ -70,6 +70,8 @@ class RecalibrationJob(FittingJob):
             raise ValueError(f"inbox: {self.inbox} is not a folder. Make it, or give another.")
         if self.archive and self.archive.resolve().is_relative_to(self.folder.resolve()):
             raise ValueError("archive must lie outside the inbox")
+        if Path(self.store).is_relative_to(self.folder.resolve()) and not self.store.endswith(".zarr"):
+            raise ValueError("store must lie outside the inbox, or have a name that ends in .zarr")
         if self.var:
             if own := self.var.model_fields_set & {"store", "calibration", "device", "schedule"}:
                 raise ValueError(f"var.{min(own)} cannot be set: it is the recalibration's own")
@@ -85,6 +87,11 @@ class RecalibrationJob(FittingJob):
         return folder
 
     @property
+    def digest(self) -> str:
+        """A hash of what decides the fits. When it changes, the files in the inbox are taken again."""
+        return content_hash([self.read.model_dump_json(), [each.digest for each in self.fit_settings]])
+
+    @property
     def _var_model(self) -> str:
         return model_class((self.var and self.var.calibration_model) or self.model[0]).name
 
@@ -97,11 +104,8 @@ class RecalibrationJob(FittingJob):
             if self.generated:
                 self.generated.deliver(history.size("file", inboxes.GROUP))
             state = history.read(inboxes.GROUP, names=()).attrs
-            settings = content_hash(
-                [self.read.model_dump_json(), [each.digest for each in self.fit_settings]]
-            )
-            inbox = inboxes.Inbox(self.folder, history, settings)
-            fits, alerts, risk, heard = xr.Dataset(), [], xr.Dataset(), []
+            inbox = inboxes.Inbox(self.folder, history, self.digest)
+            fits, risk, heard, alerts = xr.Dataset(), xr.Dataset(), list[str](), list[Alert]()
             if taken := inbox.settled(self.settle_seconds):
                 sources = {file.path for file in inbox.files}
                 ledger = RecentLedger(history, sources, self.fit_settings, state.get("reported", 0))
@@ -116,7 +120,7 @@ class RecalibrationJob(FittingJob):
             if self.var and heard and (fits["status"] == "ok").any():
                 try:
                     risk = yield from self._value_at_risk(self.var, ledger.lookback, list(feeds.heard))
-                except InputError as error:
+                except FincomputeError as error:
                     alerts.append(Alert("var-failed", "", self._var_model, np.datetime64("now"), str(error)))
 
             raised = as_table(alerts)

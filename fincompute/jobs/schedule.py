@@ -22,19 +22,19 @@ class Schedule(Settings):
 
     @field_validator("time_zone")
     @classmethod
-    def _is_a_zone(cls, zone: str) -> str:
+    def _is_a_zone(cls, zone: str | None) -> str | None:
         from zoneinfo import available_timezones
 
-        if zone not in available_timezones():
+        if zone is not None and zone not in available_timezones():
             raise ValueError(f"{zone!r} is not a time zone. Give one such as America/New_York or UTC.")
         return zone
 
     @field_validator("exchange")
     @classmethod
-    def _is_an_exchange(cls, exchange: str) -> str:
+    def _is_an_exchange(cls, exchange: str | None) -> str | None:
         from fincompute.market.sessions import sessions_of
 
-        return sessions_of(exchange).name
+        return None if exchange is None else sessions_of(exchange).name
 
     @property
     def zone(self) -> str:
