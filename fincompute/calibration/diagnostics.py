@@ -38,7 +38,7 @@ def diagnose(
         rmse_vol = np.sqrt(squares / np.bincount(quotes.snapshot, has_vol))
     inside = np.abs(residual) <= (quotes.ask - quotes.bid) / 2 + 10 * TOLERANCE * quotes.forward
 
-    # The fit's own prices are cheaper than these, so the two losses must be seen to agree.
+    # The fit's own prices had a limit on their terms, so the two losses must be seen to agree.
     unit = (
         1.0
         if book.in_vols

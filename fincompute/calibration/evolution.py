@@ -10,13 +10,12 @@ from fincompute.calibration.refine import Candidates, Effort, Problem
 from fincompute.device.jit import Array
 from fincompute.fourier.slices import Accuracy
 
-ISLANDS = 4
 MEMBERS = 10
 GENERATIONS = 10
 CROSSOVER = 0.9
 
-RANKING = Effort(Accuracy(tolerance=1e-5, agreement=3e-3, most_terms=1024))
-SCOUTING = Effort(Accuracy(tolerance=1e-7, agreement=3e-4, most_terms=2048), steps=30, progress=1e-5)
+RANKING = Effort(Accuracy(tolerance=1e-5, most_terms=1024))
+SCOUTING = Effort(Accuracy(tolerance=1e-7, most_terms=2048), steps=30, progress=1e-5)
 
 
 def search_globally(problem: Problem, guesses: Candidates, seed: int) -> Candidates:
@@ -33,6 +32,7 @@ def _evolve(problem: Problem, guesses: Candidates, seed: int) -> Array:
     xp, put, random = problem.device.xp, problem.device.put, np.random.default_rng(seed)
     count, size = guesses.parameters.shape
     lower, upper = problem.limits.lower, problem.limits.upper
+    islands = 1 + len(problem.limits.free) ** 2 // 7  # false minima multiply with the parameters
     # Variances and rates span orders of magnitude, so their small values get most of the cube.
     skew = xp.where(lower >= 0, 3.0, 1.0)
 
@@ -41,12 +41,12 @@ def _evolve(problem: Problem, guesses: Candidates, seed: int) -> Array:
 
     def costs(genes: Array) -> Array:
         tried = _spread(guesses, decode(genes).reshape(count, -1, size))
-        return problem.refine(tried, RANKING).cost.reshape(count, ISLANDS, MEMBERS, 1)
+        return problem.refine(tried, RANKING).cost.reshape(count, islands, MEMBERS, 1)
 
     def leaders(genes: Array, cost: Array) -> Array:
         return xp.take_along_axis(genes, cost.argmin(axis=2)[..., None], axis=2)  # type: ignore[no-any-return]
 
-    shape = (ISLANDS, MEMBERS, size)
+    shape = (islands, MEMBERS, size)
     latin_hypercube = (random.random(shape).argsort(axis=1) + random.random(shape)) / MEMBERS
     genes = xp.repeat(put(latin_hypercube)[None], count, axis=0)
     cost = costs(genes)

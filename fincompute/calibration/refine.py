@@ -17,6 +17,8 @@ from fincompute.fourier.workspace import Workspace, new_workspaces, workspace_at
 from fincompute.models import Model
 
 TEAM_SIZE = 64
+PATIENCE, PLATEAU = 150, 2e-3
+"""A search that gains less than this share of the squared loss in this many steps is on a valley's floor."""
 
 
 class Effort(NamedTuple):
@@ -104,6 +106,7 @@ def _refine(
         make_feasible(trial, limits)
 
     cost, predicted, caution, growth, steps, converged = math.inf, math.inf, 1e-3, 2.0, 0, False
+    milestone = math.inf
     while True:
         trial_cost = measure(
             spectrum, work, book, candidates.snapshot[item], trial, varied, effort.accuracy, trial_gram
@@ -132,7 +135,9 @@ def _refine(
         if predicted <= effort.progress * cost + 1e-24:
             converged = trial_cost < math.inf  # otherwise it has stalled against what cannot be priced
             break
-        if steps == effort.steps or math.isnan(predicted):
+        if steps % PATIENCE == 0:
+            converged, milestone = cost > (1.0 - PLATEAU) * milestone, cost
+        if converged or steps == effort.steps or math.isnan(predicted):
             break
         steps += 1
     if leads():

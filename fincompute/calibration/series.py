@@ -9,10 +9,10 @@ from fincompute.calibration.evolution import search_globally
 from fincompute.calibration.refine import Candidates, Effort, Problem, Refined
 from fincompute.calibration.settings import FitSettings
 from fincompute.device.jit import Array
-from fincompute.fourier.slices import Accuracy
+from fincompute.fourier.slices import accuracy_for
 
 TOLERANCE = 1e-9
-MOST_STEPS = 300
+MOST_STEPS = 600
 SETBACK = 1.5
 """A warm fit has gone bad if its loss is this many times the last one's."""
 
@@ -78,7 +78,7 @@ def _fit_together(
     device, has_last = problem.device, ~np.isnan(last_loss)
     stiffness = settings.tie * has_last[:, None] / np.maximum(np.abs(last), settings.limits.scale)
     guesses = Candidates(snapshots, last, last, stiffness)
-    effort = Effort(fit_accuracy(settings.terms), MOST_STEPS, progress=1e-9)
+    effort = Effort(accuracy_for(TOLERANCE, settings.terms, most_terms=2**14), MOST_STEPS, progress=1e-9)
 
     def record(chosen: Array, refined: Refined) -> None:
         refined, rows = device.get(refined), snapshots[chosen]
@@ -102,8 +102,3 @@ def _fit_together(
         fits.searched[snapshots] = ~went_well
         starts = search_globally(problem, among(~went_well), settings.seed)
         record(~went_well, problem.refine(starts, effort))
-
-
-def fit_accuracy(terms: int | None) -> Accuracy:
-    """Enough for a fit, whose final prices are checked with certainty."""
-    return Accuracy(TOLERANCE, TOLERANCE**0.5, terms or 2**14, terms is not None)

@@ -31,11 +31,11 @@ class Contour(NamedTuple):
 
 
 @formula
-def contour_for(span: Truncation, agreement: float, attempt: int) -> Contour:
+def contour_for(span: Truncation, tolerance: float, attempt: int) -> Contour:
     """Each attempt doubles the nodes. Every second one flattens the bend, for transforms that grow on it."""
     bend = math.pi / 8 / 4.0 ** (attempt // 2)
     scale = 0.45 / sincos(bend)[0]  # which keeps the poles at i/2 and -i/2 out of the strip of convergence
-    step = math.pi * bend / -log(agreement) / (1 + attempt % 2)
+    step = math.pi * bend / -log(tolerance) / (1 + attempt % 2)
     reach = log(2.0 + 6.0 * span.frequency / scale)
     return Contour(bend, scale, step, padded(int(reach / step) + 1), span.drift)
 
@@ -44,7 +44,11 @@ def contour_for(span: Truncation, agreement: float, attempt: int) -> Contour:
 def contour_values(
     spectrum: Spectrum, work: Workspace, log_moneyness: Array, varied: Array, path: Contour, tolerance: float
 ) -> float:
-    """Fill `work.values`, and return the most that they differ from the rule with twice the step."""
+    """Fill `work.values`, and return the most that they differ from the rule with twice the step.
+
+    Halving the step usually squares the error, but not where jumps make the transform grow on the contour,
+    and an optimiser finds those places. So the difference itself is taken as the error.
+    """
     count, rows, sums = len(log_moneyness), len(varied) + 1, work.sums
     below = 0
     while below < count and log_moneyness[below] < path.drift:

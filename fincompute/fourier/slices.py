@@ -19,18 +19,15 @@ TERMS_PER_NODE = 6
 class Accuracy(NamedTuple):
     tolerance: float
     """The error allowed in a price, over the discounted forward."""
-    agreement: float
-    """How closely the contour's rule must agree with that at twice the step. Halving the step squares the
-    error, so the tolerance's root is usually enough; the tolerance itself is certain."""
     most_terms: int
     """The work allowed, in cosine terms."""
     fixed_terms: bool = False
     """Take exactly `most_terms` cosine terms, whatever the error."""
 
 
-def accuracy_for(tolerance: float, terms: int | None) -> Accuracy:
-    """Prices that are certain to the tolerance or, if `terms` is given, the cosine series of that length."""
-    return Accuracy(tolerance, tolerance, terms or MOST_TERMS, terms is not None)
+def accuracy_for(tolerance: float, terms: int | None, most_terms: int = MOST_TERMS) -> Accuracy:
+    """Prices within the tolerance or, if `terms` is given, the cosine series of that length."""
+    return Accuracy(tolerance, terms or most_terms, terms is not None)
 
 
 @routine
@@ -46,10 +43,10 @@ def price_slice(
 
     attempt, converged = 0, False
     while not (converged or accuracy.fixed_terms):
-        path = contour_for(span, accuracy.agreement, attempt)
+        path = contour_for(span, error, attempt)
         if TERMS_PER_NODE * path.nodes > min(span.terms, accuracy.most_terms):
             break
-        converged = contour_values(spectrum, work, log_moneyness, varied, path, error) <= accuracy.agreement
+        converged = contour_values(spectrum, work, log_moneyness, varied, path, error) <= error
         attempt += 1
 
     if not converged:

@@ -60,7 +60,7 @@ def test_a_tied_series_under_the_feller_condition_agrees():
 
 
 def test_a_global_search_agrees_and_its_launches_do_not_grow_with_snapshots(monkeypatch):
-    for name, size in (("ISLANDS", 1), ("MEMBERS", 3), ("GENERATIONS", 2)):
+    for name, size in (("MEMBERS", 3), ("GENERATIONS", 2)):
         monkeypatch.setattr(evolution, name, size)
     launches, launch = [], TeamKernel.__call__
 
