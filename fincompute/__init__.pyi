@@ -13,6 +13,9 @@ from .fourier import greeks as greeks
 from .fourier import implied_vol as implied_vol
 from .fourier import price as price
 from .market import Chain as Chain
+from .market import Layout as Layout
+from .market import ReadSettings as ReadSettings
+from .market import dropped_rows as dropped_rows
 from .market import read_chains as read_chains
 from .models import CGMY as CGMY
 from .models import Bates as Bates
@@ -27,6 +30,9 @@ from .montecarlo import Lookback as Lookback
 from .montecarlo import PathPayoff as PathPayoff
 from .montecarlo import simulate_paths as simulate_paths
 from .montecarlo import simulate_price as simulate_price
+from .report import export_results as export_results
+from .report import plots as plots
+from .report import write_report as write_report
 from .risk import GBM as GBM
 from .risk import FactorModel as FactorModel
 from .risk import FilteredHistorical as FilteredHistorical

@@ -43,6 +43,8 @@ class Reading:
     """Keep strikes within this many standard deviations of the forward."""
     min_days: float | None = None
     """Leave out nearer expiries."""
+    sides: Literal["otm", "both"] | None = None
+    """Keep each strike's out-of-the-money option, or both its call and its put."""
 
 
 @Parameter(name="*", group="Fitting")
