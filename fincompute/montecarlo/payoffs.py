@@ -96,7 +96,7 @@ def mean_log_return(paths: Paths, out: Array) -> None:
 
 @routine
 def extreme_log_return(paths: Paths, side: Real, key: Key, out: Array) -> None:
-    """Between dates, the extreme of a Brownian bridge is drawn from its own law (Glasserman, section 6.4)."""
+    """Between dates, the extreme of a Brownian bridge is drawn from its own law."""
     real = out.dtype.type
     for date, row in enumerate(paths.rows):
         after = paths.log_returns[row]

@@ -3,12 +3,13 @@
 import math
 from typing import NamedTuple
 
+import numba
 import numpy as np
 
 from fincompute.device.choice import Device, choose_device
 from fincompute.device.jit import Array
 from fincompute.device.launch import slot_count
-from fincompute.errors import AccuracyError
+from fincompute.errors import AccuracyError, InputError
 from fincompute.montecarlo.draws import TILE, Share
 from fincompute.montecarlo.hooks import plugin_for
 from fincompute.montecarlo.kernel import Scratch, price_tiles
@@ -127,4 +128,12 @@ def _launch(
     bridge = build_bridge(problem.grid.times, step.normals) if share.replicates > 1 else NO_BRIDGE
     hooks = plugin_for(step.advance, problem.functions, problem.method.dtype)
     inputs = device.put((problem.steps(bump), bridge, problem.book(bump)))
-    price_tiles(device, len(sums), hooks, share, *inputs, scratch, sums, slots=len(scratch.state))
+    try:
+        price_tiles(device, len(sums), hooks, share, *inputs, scratch, sums, slots=len(scratch.state))
+    except numba.NumbaError as error:
+        if not problem.functions:
+            raise
+        raise InputError(
+            "a payoff function does not compile for the GPU, where it may not make arrays. Write it as a "
+            "loop, or choose the device 'cpu'."
+        ) from error

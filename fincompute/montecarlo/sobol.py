@@ -67,7 +67,10 @@ def _swap(word: Word, mask: int, width: int) -> Word:
 
 @formula
 def scramble(reversed_point: Word, offset: Word, factor: Word) -> Word:
-    """Owen's nested scrambling, by a hash in which a bit changes only those above it (Burley, 2020)."""
+    """Owen's nested scrambling, by a hash in which a bit changes only those above it (Burley, 2020).
+
+    The constants are Vegdahl's, from "Building a Better LK Hash" (2021).
+    """
     word = reversed_point ^ reversed_point * np.uint64(0x3D20ADEA)
     word = ((word + offset) & WORD_MASK) * (factor | np.uint64(1)) & WORD_MASK
     word = (word ^ word * np.uint64(0x05526C56)) & WORD_MASK

@@ -57,7 +57,8 @@ def test_batches_merge_to_the_answer_of_one(sampling, monkeypatch):
 def test_memory_does_not_grow_with_the_paths():
     def peak(paths):
         tracemalloc.start()
-        fc.simulate_price(BLACK, CALL, 100, paths=paths, dtype="float32")
+        with limit_threads(1):  # another thread may be slow to let go of the batch before
+            fc.simulate_price(BLACK, CALL, 100, paths=paths, dtype="float32")
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return peak
