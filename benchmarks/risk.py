@@ -95,7 +95,7 @@ def papers_job() -> Iterator[Figure]:
 def stages(values: Array, model: fc.GBM, total: float) -> Iterator[Figure]:
     workspace, slabs = Workspace(CPU), 8
     trials = workspace.numbered(range(slabs * workspace.width))
-    factor = staircase(CPU, model.loadings.astype(np.float32))
+    factor = staircase(CPU, model.loadings, np.float32)
     normals, shocks = (workspace.slabs(str(rows), slabs, rows, np.float32) for rows in (STOCKS, factor.rows))
     book = Book(read_portfolio(values), np.ones(STOCKS), np.datetime64("today") + CLOSE, {})
     valuation = DiffusionScenarios(model, "float32").valuation(book, 1)

@@ -87,7 +87,7 @@ def book_of(market: Market, fits: Iterable[Fit], date: Any = None) -> tuple[Book
             history.prices[last, np.arange(len(rows))],
             history.dates[last] + CLOSE + np.timedelta64(0, "s"),
         )
-    by_symbol = {fit.symbol.upper(): fit for fit in fits}
+    by_symbol = _by_symbol(fits)
     held = {symbol: by_symbol[symbol.upper()] for symbol in rows if symbol.upper() in by_symbol}
     for symbol, fit in held.items():
         if (time := np.datetime64(fit.time, "s")) >= times[rows[symbol]]:
@@ -99,6 +99,13 @@ def book_of(market: Market, fits: Iterable[Fit], date: Any = None) -> tuple[Book
     return Book(portfolio, spots, moment, held), moment.astype("datetime64[D]")
 
 
+def _by_symbol(fits: Iterable[Fit]) -> dict[str, Fit]:
+    try:
+        return {fit.symbol.upper(): fit for fit in fits}
+    except (AttributeError, TypeError):
+        raise InputError("fits must be a list of what fitted_model gives, one for each underlying.") from None
+
+
 def _override(per_stock: Array, portfolio: Portfolio, per_position: Array) -> None:
     """Give each stock the first number that one of its positions has, a share's before an option's."""
     rows, given = portfolio.rows, np.flatnonzero(~np.isnan(per_position))
@@ -108,7 +115,7 @@ def _override(per_stock: Array, portfolio: Portfolio, per_position: Array) -> No
 
 def stated_vols(portfolio: Portfolio, fits: Iterable[Fit]) -> Array:
     """Each stock's vol from the portfolio's own column, or else a fit's one-month vol at the money."""
-    by_symbol = {fit.symbol.upper(): fit for fit in fits}
+    by_symbol = _by_symbol(fits)
     vols = np.full(len(portfolio.symbols), np.nan)
     _override(vols, portfolio, portfolio.vol)
     for row, symbol in enumerate(portfolio.symbols):

@@ -1,7 +1,7 @@
 """A value-at-risk run as plan, compute and combine."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -18,7 +18,7 @@ from fincompute.risk.diffusions import FactorModel
 from fincompute.risk.estimation import Estimator
 from fincompute.risk.historical import HistoricalScenarios, past_days
 from fincompute.risk.returns import complete_returns, last_days
-from fincompute.risk.scenarios import DiffusionScenarios, Draws, Scenarios
+from fincompute.risk.scenarios import DiffusionScenarios
 from fincompute.risk.simulation import Simulation
 from fincompute.risk.tail import Estimate, RankedTail, Tail, enough_scenarios, merge, reach
 
@@ -171,49 +171,40 @@ class VarPlan:
 
 def plan_var(book: Book, market: FactorModel | Estimated, request: Request, device: Device) -> VarPlan:
     """Estimate the model if need be, and run the pilots on the device."""
-
-    def simulation(
-        scenarios: Scenarios, horizons: tuple[int, ...], trials: int, direction: Any = None
-    ) -> Simulation:
-        valuations = tuple(scenarios.valuation(book, horizon) for horizon in horizons)
-        floors = (-np.inf,) * len(horizons)
-        unpiloted = Simulation(scenarios, horizons, valuations, trials, Draws(request.seed), floors)
-        return unpiloted.after_pilot(device, request.levels, request.reach(trials), direction)
-
-    if isinstance(market, Estimated) and market.estimator.replays(
-        len(market.history.dates) - 1, max(request.levels)
-    ):
-        model = market.estimator.historical
-        returns, repairs = complete_returns(last_days(market.history, model.memory))
-        days = past_days(model, returns, book)
-        simulations = tuple(
-            simulation(
-                HistoricalScenarios(days, horizon),
-                (horizon,),
-                len(days.ratio) if horizon == 1 else request.trial_count(HISTORICAL_TRIALS),
-            )
-            for horizon in request.horizons
-        )
-        settings = {"window": len(days.ratio), "decay": model.decay, "dtype": "float64", "sampling": "plain"}
-        if request.sampling != "plain":
-            repairs += ("Historical simulation has no normals to shift, so its sampling is plain",)
-        return VarPlan(book, request, simulations, {"model": model.name} | settings, repairs)
-
-    trials = request.trial_count(DIFFUSION_TRIALS)
+    if isinstance(market, FactorModel):
+        return _diffusion_plan(book, market, request, device)
+    history, estimator = market
+    if estimator.replays(len(history.dates) - 1, max(request.levels)):
+        return _historical_plan(book, market, request, device)
     with one_blas_thread():
-        diffusion = market.estimator.diffusion(market.history) if isinstance(market, Estimated) else market
-        scenarios = DiffusionScenarios(diffusion, request.dtype)
-        direction = (
-            scenarios.loss_direction(book, max(request.horizons)) if request.sampling != "plain" else None
-        )
-    described: dict[str, Any] = {
-        "model": diffusion.name,
-        "dtype": request.dtype,
-        "sampling": request.sampling,
-    }
-    described |= {"factors": scenarios.factors} if diffusion.name == "factor" else {}
-    described |= {"dof": diffusion.dof} if diffusion.dof else {}
-    if isinstance(market, Estimated):
-        described["window"] = min(market.estimator.window, len(market.history.dates) - 1)
-    simulations = (simulation(scenarios, request.horizons, trials, direction),)
-    return VarPlan(book, request, simulations, described, diffusion.repairs)
+        plan = _diffusion_plan(book, estimator.diffusion(history), request, device)
+    return replace(plan, model=plan.model | {"window": min(estimator.window, len(history.dates) - 1)})
+
+
+def _historical_plan(book: Book, market: Estimated, request: Request, device: Device) -> VarPlan:
+    model = market.estimator.historical
+    returns, repairs = complete_returns(last_days(market.history, model.memory))
+    days, simulations = past_days(model, returns, book), []
+    for horizon in request.horizons:
+        trials = len(days.ratio) if horizon == 1 else request.trial_count(HISTORICAL_TRIALS)
+        simulation = Simulation.of(HistoricalScenarios(days, horizon), book, (horizon,), trials, request.seed)
+        simulations.append(simulation.after_pilot(device, request.levels, request.reach(trials), None))
+    if request.sampling != "plain":
+        repairs += ("Historical simulation has no normals to shift, so its sampling is plain",)
+    described = {"model": model.name, "window": len(days.ratio), "decay": model.decay}
+    return VarPlan(
+        book, request, tuple(simulations), described | {"dtype": "float64", "sampling": "plain"}, repairs
+    )
+
+
+def _diffusion_plan(book: Book, model: FactorModel, request: Request, device: Device) -> VarPlan:
+    trials, scenarios = request.trial_count(DIFFUSION_TRIALS), DiffusionScenarios(model, request.dtype)
+    with one_blas_thread():
+        plain = request.sampling == "plain"
+        direction = None if plain else scenarios.loss_direction(book, max(request.horizons))
+    simulation = Simulation.of(scenarios, book, request.horizons, trials, request.seed)
+    simulation = simulation.after_pilot(device, request.levels, request.reach(trials), direction)
+    described: dict[str, Any] = {"model": model.name, "dtype": request.dtype, "sampling": request.sampling}
+    described |= {"factors": scenarios.factors} if model.name == "factor" else {}
+    described |= {"dof": model.dof} if model.dof else {}
+    return VarPlan(book, request, (simulation,), described, model.repairs)

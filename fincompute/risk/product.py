@@ -40,12 +40,16 @@ class Staircase(NamedTuple):
         return int((len(self.starts) - 1) * self.entries.shape[1])
 
 
-def staircase(device: Device, matrix: Array) -> Staircase:
+def staircase(device: Device, matrix: Array, dtype: Any) -> Staircase:
     height = TILE_ROWS if device.kind == "cpu" else min(GPU_PANEL_ROWS, len(matrix))
-    panels = np.pad(matrix, ((0, -len(matrix) % height), (0, 0))).reshape(-1, height, matrix.shape[1])
-    depths = matrix.shape[1] - np.flip(panels.any(axis=1), axis=1).argmax(axis=1)
-    entries = np.concatenate([panel.T[:depth] for panel, depth in zip(panels, depths, strict=True)])
-    return Staircase(device.put(np.ascontiguousarray(entries)), np.append(0, depths.cumsum()))
+    tops = np.arange(0, len(matrix), height)
+    depths = np.maximum.reduceat(matrix.shape[1] - (matrix != 0)[:, ::-1].argmax(axis=1), tops)
+    starts = np.append(0, depths.cumsum())
+    entries = np.zeros((starts[-1], height), dtype)
+    for top, start, depth in zip(tops, starts, depths, strict=False):
+        panel = matrix[top : top + height, :depth]
+        entries[start : start + depth, : len(panel)] = panel.T
+    return Staircase(device.put(entries), starts)
 
 
 def multiply(device: Device, matrix: Staircase, normals: Array, out: Array) -> None:

@@ -57,6 +57,10 @@ def complete_returns(history: PriceHistory) -> tuple[Array, tuple[str, ...]]:
         "were filled in from the other stocks and its own"
         for stock in np.flatnonzero(missing)
     ]
+    repairs += [
+        f"{history.symbols[stock]}: its price never changes, so it is taken to have no risk"
+        for stock in np.flatnonzero(np.nanmax(np.abs(returns), axis=1) == 0)
+    ]
     jumps = (returns > SUSPECT_RATIO - 1) | (returns < 1 / SUSPECT_RATIO - 1)
     repairs += [
         f"{history.symbols[stock]}: a return of {returns[stock, day]:+.0%} on {history.dates[day + 1]} "

@@ -62,7 +62,7 @@ class DiffusionScenarios:
         device, count = workspace.device, len(trials)
         if device.kind not in self._placed:
             arrays = device.put((self._specific.astype(self.dtype), self._mixing))
-            self._placed[device.kind] = (staircase(device, self.model.loadings.astype(self.dtype)), *arrays)
+            self._placed[device.kind] = (staircase(device, self.model.loadings, self.dtype), *arrays)
         loadings, specific, mixing = self._placed[device.kind]
 
         independent = workspace.slabs("normals", count, 4 * math.ceil(self._normals / 4), self.dtype)

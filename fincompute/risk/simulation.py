@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from fincompute.device.choice import Device
 from fincompute.device.jit import Array
 from fincompute.errors import AccuracyError
+from fincompute.risk.book import Book
 from fincompute.risk.revaluation import Valuation, losses
 from fincompute.risk.scenarios import Draws, Scenarios
 from fincompute.risk.slabs import Workspace, as_matrix, map_blocks
@@ -32,16 +33,22 @@ class Shares(NamedTuple):
 @dataclass(frozen=True)
 class Simulation:
     scenarios: Scenarios
-    horizons: tuple[int, ...]
     valuations: tuple[Valuation, ...]
+    """One for each horizon. They share the scenarios."""
     trials: int
     draws: Draws
     floors: tuple[float, ...]
     """For each horizon, a loss that is safely below any that the estimates read."""
 
+    @classmethod
+    def of(cls, scenarios: Scenarios, book: Book, horizons: tuple[int, ...], trials: int, seed: int) -> Self:
+        """A plain run that keeps every trial."""
+        valuations = tuple(scenarios.valuation(book, horizon) for horizon in horizons)
+        return cls(scenarios, valuations, trials, Draws(seed), (-math.inf,) * len(horizons))
+
     def after_pilot(
         self, device: Device, levels: tuple[float, ...], reach: float, direction: Array | None
-    ) -> "Simulation":
+    ) -> Self:
         """With its floors set and, given a direction, its strata."""
         if direction is None and self.trials <= SAMPLE:
             return self

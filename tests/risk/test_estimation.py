@@ -90,6 +90,14 @@ def test_a_new_listing_has_a_tail_beyond_its_few_days():
     assert 0.02 < fc.value_at_risk({"S0000": 0, "NEW": 1}, prices=prices)["var"] < 0.04
 
 
+def test_frozen_prices_and_splits_are_reported():
+    prices = PRICES.assign(FROZEN=1.0)
+    prices.iloc[1200:, 0] /= 4
+    frozen, split = fc.value_at_risk({"S0000": 1, "FROZEN": 1}, prices=prices).attrs["repairs"]
+    assert frozen.startswith("FROZEN: its price never changes")
+    assert f"on {PRICES.index[1200].date()} was kept; if it is a split" in split
+
+
 def test_a_position_with_no_prices_is_named():
     with pytest.raises(fc.InputError, match="'ZZZ'"):
         fc.value_at_risk({"S0000": 1, "ZZZ": 1}, prices=PRICES)

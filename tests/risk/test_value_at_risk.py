@@ -127,7 +127,7 @@ def test_the_staircase_product_is_the_matrix_product(rows, columns, dtype):
     matrix[6:12] = 0
     normals, packed = (
         random.normal(size=(5, columns + 2, workspace.width)).astype(dtype),
-        staircase(CPU, matrix),
+        staircase(CPU, matrix, dtype),
     )
     out = workspace.slabs("out", 5, packed.rows, dtype)
     multiply(CPU, packed, normals, out)
@@ -171,6 +171,7 @@ def test_labels_match_stocks_in_any_order():
         (lambda: fc.value_at_risk([1], fc.GBM(0.2), trials=50), "at least 200"),
         (lambda: fc.value_at_risk([1], fc.GBM(0.2), trials=2**31), "at most"),
         (lambda: fc.value_at_risk([1], fc.GBM(0.2), sampling="sobol"), "plain, importance"),
+        (lambda: fc.value_at_risk([1], fc.GBM(0.2), fits=["heston"]), "fitted_model"),
         (lambda: fc.value_at_risk([1]), "Give prices"),
     ],
 )
