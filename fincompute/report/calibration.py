@@ -9,7 +9,7 @@ import pandas as pd
 
 from fincompute.models import MODELS
 from fincompute.report.history import history_charts
-from fincompute.report.page import Chart, Page, Table, as_text, counted, with_error
+from fincompute.report.page import Chart, Page, Table, as_text, counted, formatted, with_error
 from fincompute.report.smiles import smile_charts
 from fincompute.report.source import Source
 
@@ -30,10 +30,10 @@ def calibration_page(source: Source) -> Page:
         "snapshots": len(fits.drop_duplicates(["symbol", "time"])),
         "good fits": f"{len(good):,} of {len(fits):,}",
     } | {
-        f"{series}: median error, vol points": f"{100 * error:.2f}"
+        f"{series}: {'median ' if len(good) > len(latest) else ''}error, vol points": f"{100 * error:.2f}"
         for series, error in good.groupby("series")["rmse_vol"].median().nsmallest(MOST_SERIES).items()
     }
-    parts = [
+    parts: list[Chart | Table] = [
         *_latest_tables(latest),
         *_charts(source, fits),
         _failures(fits[fits["status"] != "ok"]),
@@ -98,8 +98,8 @@ def _flags(source: Source, fits: pd.DataFrame, good: pd.DataFrame) -> Iterator[s
 def _latest_tables(latest: pd.DataFrame) -> Iterator[Table]:
     for series, rows in latest.groupby("series"):
         table = rows[["symbol", "time"]].rename(columns={"time": "time (UTC)"})
-        table["error, vol points"] = (100 * rows["rmse_vol"]).map("{:.2f}".format)
-        table["in spread"] = rows["inside_spread"].map("{:.0%}".format)
+        table["error, vol points"] = formatted(100 * rows["rmse_vol"], ".2f")
+        table["in spread"] = formatted(rows["inside_spread"], ".0%")
         for name in MODELS[rows["model"].iloc[0]].parameter_names():
             table[name] = [
                 with_error(row[name], row[f"{name}_stderr"]).replace(" ±", "\n±")

@@ -8,13 +8,14 @@ from typing import Any
 
 import matplotlib.style
 import numpy as np
-from matplotlib import cycler, dates, ticker
+import pandas as pd
+from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from numpy.typing import ArrayLike
+from matplotlib.rcsetup import cycler
 
-from fincompute.report.page import Panel, as_text, spread_over
+from fincompute.report.page import Panel, as_text
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Their vermilion is kept for faults.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#332288", "#8c6d31", "#000000")
@@ -34,6 +35,8 @@ STYLE = {
     "lines.linewidth": 1.4,
     "lines.markersize": 4,
     "legend.fontsize": 8,
+    "legend.title_fontsize": 8,
+    "legend.columnspacing": 1,
     "legend.edgecolor": "none",
     "legend.handlelength": 1.4,
     "legend.labelspacing": 0.3,
@@ -42,8 +45,8 @@ STYLE = {
 }
 WIDTH, HEIGHT, COLUMNS = 4.0, 2.9, 3
 """A panel's size in inches, which a phone shows unshrunk."""
-MOST_POINTS = 1200
-"""More marks than this are drawn as pixels, and a longer line as its extremes, so a page stays small."""
+MOST_POINTS, STRETCHES = 1200, 200
+"""More marks than this are drawn as pixels, and a longer line in stretches, so a page stays small."""
 
 
 @contextmanager
@@ -91,25 +94,22 @@ class Numbers(ticker.Formatter):
 def logarithmic(axes: Axes, which: str) -> None:
     axes.set(**{f"{which}scale": "log"})
     axis: Axis = getattr(axes, f"{which}axis")
-    axis.set_major_locator(ticker.LogLocator(numticks=6))
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 50 * low else (1,), numticks=7))
     axis.set_major_formatter(Numbers())
     axis.set_minor_locator(ticker.NullLocator())
 
 
-def over_time(axes: Axes, times: ArrayLike) -> None:
-    locator = dates.AutoDateLocator(minticks=3, maxticks=7)
+def over_time(axes: Axes) -> None:
+    locator = dates.AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     axes.xaxis.get_offset_text().set_fontsize(8)
-    if np.min(times) < np.max(times):
-        axes.update_datalim([(dates.date2num(end(times)), 0) for end in (np.min, np.max)], updatey=False)
 
 
 def name_ticks(axis: Axis, names: Sequence[Any], most: int = 20, width: int = 24) -> None:
-    """Label the places 0, 1, 2 and so on."""
-    places = (
-        spread_over(len(names), most) if len(names) <= most else range(0, len(names), -(-len(names) // most))
-    )
+    """Label the places 0, 1, 2 and so on, or an even choice of them."""
+    places = range(0, len(names), -(-len(names) // most))
     axis.set_ticks(places, [shortened(as_text(names[place]), width) for place in places])
 
 
@@ -119,26 +119,19 @@ def shortened(text: str, width: int) -> str:
 
 
 def line(axes: Axes, x: Any, y: Any, error: Any = None, **style: Any) -> None:
-    """A series, with a band of `error` either side. A long one keeps each stretch's lowest and highest."""
+    """A series, with a band of `error` either side. A long one is each stretch's median, within its range."""
     x, y = np.asarray(x), np.asarray(y, float)
-    kept = _extremes(y)
-    [drawn] = axes.plot(x[kept], y[kept], **{"marker": "o" if len(x) <= 30 else ""} | style)
-    if error is not None:
-        axes.autoscale_view()
-        limits, error = axes.dataLim.frozen(), np.asarray(error, float)[kept]
-        band = y[kept] - error, y[kept] + error
-        axes.fill_between(x[kept], *band, color=drawn.get_color(), alpha=0.18, linewidth=0)
-        if not (error[np.isfinite(error)] <= 2 * limits.height).all():  # a vast error would flatten the line
+    band = None if error is None else (y - np.asarray(error), y + np.asarray(error))
+    if long := len(x) > MOST_POINTS:
+        length = -(-len(x) // STRETCHES)
+        stretches = pd.Series(y).groupby(np.arange(len(y)) // length)
+        x, y, band = x[::length], stretches.median().to_numpy(), (stretches.min(), stretches.max())
+    [drawn] = axes.plot(x, y, marker="o" if len(x) <= 30 else "", **style)
+    if band is not None:
+        limits = axes.dataLim.frozen()
+        axes.fill_between(x, *band, color=drawn.get_color(), alpha=0.2, linewidth=0.5 if long else 0)
+        if not long and axes.dataLim.height > 10 * limits.height:  # a vast error would flatten the line
             axes.dataLim.set_points(limits.get_points())
-
-
-def _extremes(y: np.ndarray) -> np.ndarray:
-    if len(y) <= MOST_POINTS:
-        return np.arange(len(y))
-    length = -(-2 * len(y) // MOST_POINTS)
-    stretches = np.pad(y, (0, -len(y) % length), constant_values=np.nan).reshape(-1, length)
-    places = [np.nan_to_num(sign * stretches, nan=np.inf).argmin(axis=1) for sign in (1, -1)]
-    return np.unique([0, len(y) - 1, *np.ravel(places + length * np.arange(len(stretches)))])
 
 
 def marks(axes: Axes, x: Any, y: Any, marker: str, **style: Any) -> None:
@@ -157,12 +150,14 @@ def legend(axes: Axes, **style: Any) -> None:
         axes.legend(**style)
 
 
-def legend_above(axes: Axes) -> None:
+def legend_above(axes: Axes, title: str | None = None) -> None:
     """Make room for it, where the data may fill every corner."""
-    rows = -(-len(axes.get_legend_handles_labels()[0]) // 3)
-    low, high = axes.get_ylim()
-    axes.set_ylim(low, high + 0.09 * rows * (high - low))
-    legend(axes, loc="upper left", ncols=3, columnspacing=1, borderaxespad=0)
+    if labels := axes.get_legend_handles_labels()[1]:
+        columns = max(1, 52 // (5 + max(map(len, labels))))
+        rows = -(-len(labels) // columns) + bool(title)
+        low, high = axes.get_ylim()
+        axes.set_ylim(low, high + 0.1 * rows * (high - low))
+        axes.legend(loc="upper left", ncols=columns, title=title, alignment="left", borderaxespad=0)
 
 
 def bars(axes: Axes, names: Sequence[Any], values: Any, **style: Any) -> None:

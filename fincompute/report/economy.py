@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 
 from fincompute.economy.results import MOMENTS
 from fincompute.report.drawing import COLOURS, GREY, INK, legend, legend_above, line, logarithmic
-from fincompute.report.page import Chart, Page, Panel, Table, as_text, spread_over, with_error
+from fincompute.report.page import Chart, Page, Panel, Table, as_text, sentence, spread_over, with_error
 from fincompute.report.source import Source
 
 MOST_ECONOMIES, MOST_REGIMES, MOST_STATES, MOST_PERIODS = 3, 4, 3, 300
@@ -48,7 +48,7 @@ def economy_page(source: Source) -> Page:
         [(each.attrs["long_name"], as_text(each), each.attrs["units"].removeprefix("1")) for each in values],
         columns=["measure", "value", "units"],
     )
-    parts = [
+    parts: list[Chart | Table] = [
         Table("forecasting rule", "Prices ± one standard error.", rule),
         *_charts(result),
         Table(
@@ -77,7 +77,7 @@ def _comparison(result: xr.Dataset) -> Page:
 
 
 def _failure(economy: xr.Dataset) -> str:
-    return f"{economy['status'].item()}: {economy['reason'].item()}."
+    return sentence(f"{economy['status'].item()}: {economy['reason'].item()}")
 
 
 def _cases(economy: xr.Dataset) -> list[str]:
@@ -98,7 +98,7 @@ def _charts(economy: xr.Dataset) -> Iterator[Chart]:
     lived = economy.isel(point=slice(np.searchsorted(below, SHOWN_MASS) + 2))
     yield Chart(
         "policy",
-        "At each regime's mean bond price, over the wealth that households reach.",
+        "By regime and income, at the regime's mean bond price, over the wealth that households reach.",
         [
             Panel("Consumption", partial(_policy, lived, "consumption")),
             Panel("Bonds bought", partial(_policy, lived, "bonds")),
@@ -113,7 +113,7 @@ def _charts(economy: xr.Dataset) -> Iterator[Chart]:
         "wealth distribution",
         "Over all periods of each regime.",
         [
-            Panel("Density", partial(_density, lived)),
+            Panel("Density", partial(_density, economy, lived)),
             Panel("Cumulative", partial(_cumulative, economy, lived)),
             *households,
         ],
@@ -131,11 +131,11 @@ def _policy(economy: xr.Dataset, name: str, axes: Axes) -> None:
         states = reversed(spread_over(regime.sizes["income_state"], MOST_STATES))
         for place, dashes in zip(states, DASHES, strict=False):
             state = by_income.isel(income_state=place)
-            label = f"{state['regime_name'].item()}, income {state['income'].item():.3g}"
+            label = f"{state['regime_name'].item()}, {state['income'].item():.3g}"
             axes.plot(state["wealth"].values, state[name].values, dashes, color=colour, label=label)
     axes.set(xlabel="wealth", ylabel="goods")
     if name == "consumption":
-        legend(axes, loc="lower right")
+        legend_above(axes)
 
 
 def _passes(economy: xr.Dataset, axes: Axes) -> None:
@@ -166,10 +166,10 @@ def _shares(regime: xr.Dataset) -> np.ndarray:
     return (mass / mass.sum()).to_numpy()
 
 
-def _density(economy: xr.Dataset, axes: Axes) -> None:
+def _density(economy: xr.Dataset, lived: xr.Dataset, axes: Axes) -> None:
     """In even bins: the grid's own cells are so fine at the limit that its mass would dwarf the rest."""
     wealth = economy["wealth"].values
-    edges = np.linspace(wealth[0], wealth[-1], 61)
+    edges = np.linspace(wealth[0], lived["wealth"].values[-1], 61)
     for colour, regime in _regimes(economy):
         below = np.interp(edges[1:], (wealth[1:] + wealth[:-1]) / 2, _shares(regime).cumsum()[:-1])
         density = np.diff(below, prepend=0) / np.diff(edges)

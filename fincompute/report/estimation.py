@@ -7,7 +7,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from fincompute.report.drawing import FAULT, GREY, INK, bars, legend, logarithmic, mark_missing, marks
-from fincompute.report.page import Chart, Page, Panel, Table, counted, with_error
+from fincompute.report.page import Chart, Page, Panel, Table, counted, sentence, with_error
 from fincompute.report.source import Source
 
 
@@ -21,7 +21,11 @@ def estimation_page(source: Source) -> Page:
         if found
         else "There is no estimate."
     )
-    flags = [] if result["status"] == "ok" else [f"{result['status'].item()}: {result['reason'].item()}."]
+    flags = (
+        []
+        if result["status"] == "ok"
+        else [sentence(f"{result['status'].item()}: {result['reason'].item()}")]
+    )
     moments = result[["target", "fitted", "moment_stderr"]].to_dataframe().reset_index()
     trials = [
         Panel(f"Loss against {name}", partial(_trials, result.sel(parameter=name)))

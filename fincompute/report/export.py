@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Collection, Iterable
+from fnmatch import fnmatch
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
@@ -43,7 +44,7 @@ def export_results(
     result
         A store, or a Dataset that a computation returned.
     path
-        A `.csv` or `.parquet` file takes one table. Any other name is a folder, which takes them all.
+        A `.csv` or `.parquet` file takes one table. A folder takes them all.
     format
         For a folder: `csv`, the default, or `parquet`.
     table
@@ -63,23 +64,20 @@ def export_results(
     if table is not None and table not in tables:
         raise InputError(f"There is no table {table!r}. This result has {', '.join(tables)}.")
     suffix = Path(path).suffix.lower().removeprefix(".")
+    if suffix.isalpha() and suffix not in WRITERS and not Path(path).expanduser().is_dir():
+        raise InputError(f"{path}: give a .csv or .parquet file, or a folder.")
     if suffix in WRITERS:
         if format not in (None, suffix):
-            raise InputError(
-                f"{path} names a {suffix} file, but the format is {format}. Leave the format out."
-            )
-        files, write = {table or next(iter(tables)): str(path)}, WRITERS[suffix]
+            raise InputError(f"{path} names a {suffix} file, but the format is {format}. Leave it out.")
+        files = {table or next(iter(tables)): str(path)}
     elif (suffix := format or "csv") in WRITERS:
-        files, write = (
-            {name: f"{path}/{name}.{suffix}" for name in ([table] if table else tables)},
-            WRITERS[suffix],
-        )
+        files = {name: f"{path}/{name}.{suffix}" for name in ([table] if table else tables)}
     else:
         raise InputError(f"format must be csv or parquet, not {format!r}")
     targets = {name: _checked(file, source, overwrite) for name, file in files.items()}
     for name, target in targets.items():
         with replacing(target) as draft:
-            write(tables[name](), draft)
+            WRITERS[suffix](tables[name](), draft)
     return [Path(file).expanduser() for file in files.values()]
 
 
@@ -91,12 +89,18 @@ def write_csv(frame: pd.DataFrame, path: Path | str) -> None:
 def _checked(file: str, source: Source, overwrite: bool) -> Path:
     target = outside_stores(file)
     if target.exists():
-        # By name, since the input may have been moved, or named from another folder.
-        if target.name in {Path(name).name for name in source.inputs()}:
+        if any(_may_name(target, name) for name in source.inputs()):
             raise InputError(f"{file} may be a file that these results were made from. Give another name.")
         if not overwrite:
             raise InputError(f"{file} exists. Give another name, or replace it with --overwrite.")
     return target
+
+
+def _may_name(file: Path, name: str) -> bool:
+    """Whether `name` may be this file, a folder that holds it, or a glob that finds it."""
+    if Path(name).is_absolute():
+        return file.is_relative_to(Path(name).resolve()) or fnmatch(str(file), name)
+    return any(fnmatch(part, Path(name).name) for part in file.parts[-2:])  # its folder is not known
 
 
 def _write_csv(parts: Iterable[pd.DataFrame], path: Path) -> None:

@@ -8,7 +8,16 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from fincompute.models import MODELS
-from fincompute.report.drawing import FAULT, INK, legend, line, mark_missing, marks, over_time
+from fincompute.report.drawing import (
+    FAULT,
+    INK,
+    MOST_POINTS,
+    legend_above,
+    line,
+    mark_missing,
+    marks,
+    over_time,
+)
 from fincompute.report.page import Chart, Panel
 
 NO_FIT = "no good fit"
@@ -23,14 +32,17 @@ def history_charts(fits: pd.DataFrame, colours: Mapping[str, str]) -> list[Chart
         Panel("Prices between bid and ask, %", partial(_quality, fits, colours, "inside_spread")),
         Panel("Spot", partial(_spot, fits.dropna(subset="spot").drop_duplicates("time"))),
     ]
-    charts = [Chart("fit history", "Times are in UTC.", quality)]
+    long = fits["series"][fits["good"]].value_counts().max() > MOST_POINTS
+    note = "Lines are the median of each stretch of fits, and bands run from its lowest to its highest."
+    charts = [Chart("fit history", f"Times are in UTC. {note if long else ''}", quality)]
+    note = note if long else "The band is one standard error either side."
     for series, rows in fits.groupby("series"):
         panels = [
             Panel(f"{name}: {parameter.meaning}", partial(_parameter, rows, name, colours[series]))
             for name, parameter in MODELS[rows["model"].iloc[0]].parameters().items()
             if len(rows) > 1
         ]
-        charts.append(Chart(f"parameters of {series}", "The band is one standard error either side.", panels))
+        charts.append(Chart(f"parameters of {series}", note, panels))
     return charts
 
 
@@ -38,14 +50,14 @@ def _quality(fits: pd.DataFrame, colours: Mapping[str, str], name: str, axes: Ax
     for series, rows in fits[fits["good"]].groupby("series"):
         line(axes, rows["time"], 100 * rows[name], color=colours[series], label=series, linewidth=1)
     mark_missing(axes, fits["time"][~fits["good"]], NO_FIT)
-    over_time(axes, fits["time"])
+    over_time(axes)
     axes.set_ylim(bottom=0)
-    legend(axes)
+    legend_above(axes)
 
 
 def _spot(snapshots: pd.DataFrame, axes: Axes) -> None:
     line(axes, snapshots["time"], snapshots["spot"], color=INK, linewidth=1)
-    over_time(axes, snapshots["time"])
+    over_time(axes)
 
 
 def _parameter(fits: pd.DataFrame, name: str, colour: str, axes: Axes) -> None:
@@ -57,5 +69,5 @@ def _parameter(fits: pd.DataFrame, name: str, colour: str, axes: Axes) -> None:
         style = {"color": FAULT, "fillstyle": "none", "markeredgewidth": 0.7}
         marks(axes, flagged["time"], flagged[name], marker, label=label, **style)
     mark_missing(axes, fits["time"][~fits["good"]], NO_FIT)
-    over_time(axes, fits["time"])
-    legend(axes)
+    over_time(axes)
+    legend_above(axes)

@@ -61,8 +61,17 @@ def with_error(value: Any, stderr: Any) -> str:
     return f"{value:,.{places}f} ± {stderr:,.{places}f}"
 
 
+def formatted(values: Any, form: str) -> list[str]:
+    """A table's column, in one format."""
+    return ["" if np.isnan(value) else format(value, form) for value in np.asarray(values)]
+
+
+def sentence(text: str) -> str:
+    return f"{text.rstrip('.: ')}."
+
+
 def percent(share: Any) -> str:
-    return "" if np.isnan(share) else f"{100 * float(share):.4g}%"
+    return f"{100 * float(share):.4g}%"
 
 
 def counted(count: Any, noun: str) -> str:

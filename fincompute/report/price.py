@@ -1,5 +1,6 @@
 """An option price's page, with its Monte Carlo convergence."""
 
+import re
 from functools import partial
 
 import numpy as np
@@ -7,8 +8,8 @@ import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
-from fincompute.report.drawing import GREY, INK, legend, line, logarithmic
-from fincompute.report.page import Chart, Page, Panel, Table, counted, spread_over, with_error
+from fincompute.report.drawing import GREY, INK, legend, line, logarithmic, marks
+from fincompute.report.page import Chart, Page, Panel, Table, as_text, counted, spread_over, with_error
 from fincompute.report.source import Source
 
 MOST_CONTRACTS = 8
@@ -27,16 +28,18 @@ def price_page(source: Source) -> Page:
     if simulated := "trace_paths" in result:
         how = f"from {counted(result['paths'], 'path')}"
         intervals = [
-            f"{low:,.6g} to {high:,.6g}" for low, high in zip(rows["low"], rows["high"], strict=True)
+            " to ".join(with_error(end, stderr).partition(" ±")[0] for end in ends)
+            for stderr, *ends in rows[["stderr", "low", "high"]].to_numpy()
         ]
         table.insert(3, "95% interval", intervals)
     flags = [
-        f"{row.description}: {row.status.replace('_', ' ')}."
+        f"The price of {row.description} is in doubt: {row.status.replace('_', ' ')}."
         for row in rows.itertuples()
         if row.status != "ok"
     ]
     parts: list[Chart | Table] = [_convergence(result)] if simulated else [_prices(result)]
-    under = f"{how}, under {result.attrs['model']}"
+    model = re.sub(r"\d+\.\d{5,}(e-\d+)?", lambda number: as_text(float(number[0])), result.attrs["model"])
+    under = f"{how}, under {model}"
     if len(rows) > 1:
         note = "Values ± one standard error." if simulated else ""
         parts.insert(0, Table("prices", note, table.assign(status=rows["status"])))
@@ -92,12 +95,12 @@ def _errors(result: xr.Dataset, shown: list[int], axes: Axes) -> None:
         logarithmic(axes, "y")
     logarithmic(axes, "x")
     axes.set_xlabel("paths")
-    legend(axes, ncols=1 + len(shown) // 3, columnspacing=1, loc="upper right")
+    legend(axes, ncols=1 + len(shown) // 3, loc="upper right")
 
 
 def _prices(result: xr.Dataset) -> Chart:
     def draw(name: str, axes: Axes) -> None:
-        line(axes, np.arange(result.sizes["contract"]) + 1, result[name], marker="o", linestyle="")
+        marks(axes, np.arange(result.sizes["contract"]) + 1, result[name], "o")
         axes.locator_params("x", integer=True)
         axes.set_xlabel("contract")
 

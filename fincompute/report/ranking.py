@@ -1,6 +1,6 @@
 """A calibration backtest's page."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -9,7 +9,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from fincompute.report.drawing import GREY, bars, legend_above, line, name_ticks, over_time
-from fincompute.report.page import Chart, Page, Panel, Table, as_text, counted
+from fincompute.report.page import Chart, Page, Panel, Table, as_text, counted, formatted
 from fincompute.report.source import Source
 
 MEASURES = {
@@ -30,13 +30,13 @@ def ranking_page(source: Source) -> Page:
 
     ranking = pd.DataFrame({"rank": result["rank"], "model": labels})
     for name, (title, unit) in MEASURES.items():
-        ranking[title.lower()] = [f"{unit * error:.2f}" for error in result[name].values]
-    ranking["parameter change"] = [f"{change:.1%}" for change in result["instability"].values]
+        ranking[title.lower()] = formatted(unit * result[name], ".2f")
+    ranking["parameter change"] = formatted(result["instability"], ".1%")
     ranking["failed fits"] = result["failed_fits"]
     refused = pd.DataFrame({n: result[f"refused_{n}"] for n in ("symbol", "time", "status", "reason")})
 
-    def panels(draw: partial[None]) -> list[Panel]:
-        return [Panel(title, partial(draw, name)) for name, (title, _) in MEASURES.items()]
+    def panels(draw: Callable[..., None]) -> list[Panel]:
+        return [Panel(title, partial(draw, result, name)) for name, (title, _) in MEASURES.items()]
 
     parts: list[Chart | Table] = [
         Table(
@@ -48,7 +48,7 @@ def ranking_page(source: Source) -> Page:
         Chart(
             "errors",
             "Root mean squares, over quotes that every model priced.",
-            panels(partial(_totals, result)),
+            panels(_totals),
         ),
         Chart(
             "errors by bucket",
@@ -58,7 +58,7 @@ def ranking_page(source: Source) -> Page:
         Chart(
             "errors over time",
             "Times are in UTC. Symbols at the same time are pooled.",
-            panels(partial(_over_time, result)) if len(np.unique(result["time"])) > 1 else [],
+            panels(_over_time) if len(np.unique(result["time"])) > 1 else [],
         ),
         Table("snapshots left out", "", refused),
     ]
@@ -92,9 +92,10 @@ def _totals(result: xr.Dataset, measure: str, axes: Axes) -> None:
 
 
 def _each_model(result: xr.Dataset, x: np.ndarray, errors: np.ndarray, axes: Axes, **style: float) -> None:
+    """Every other line is dashed, since a model that nests the next may lie right on it."""
     lines = zip(errors, result["label"].values, result["colour"].values, strict=True)
     for place, (error, label, colour) in enumerate(lines):
-        line(axes, x, error, label=label, color=colour, zorder=3 - place / 100, **style)
+        line(axes, x, error, label=label, color=colour, linestyle="--" if place % 2 else "-", **style)
     axes.set_ylim(bottom=0)
     legend_above(axes)
 
@@ -111,4 +112,4 @@ def _over_time(result: xr.Dataset, measure: str, axes: Axes) -> None:
     squares = pd.DataFrame(result["snapshot_error"].sel(measure=measure).values ** 2)
     errors = MEASURES[measure][1] * squares.groupby(result["time"].values).mean() ** 0.5
     _each_model(result, errors.index.to_numpy(), errors.to_numpy().T, axes, linewidth=1)
-    over_time(axes, errors.index)
+    over_time(axes)

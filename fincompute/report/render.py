@@ -4,7 +4,7 @@ import base64
 import io
 import pkgutil
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +55,7 @@ def plots(
     Returns
     -------
     dict of matplotlib.figure.Figure
-        By the names of the report's sections, in lower case but for symbols. Pyplot does not hold them.
+        By the names of the report's sections, such as `smiles`. Pyplot does not hold them.
     """
     page = _page_of(Source(result, Selection(symbol, model, time)))
     with house_style():
@@ -97,7 +97,7 @@ def write_report(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"text": as_text, "image": _image, "style": _style}
+    templates.filters |= {"text": as_text, "image": _image, "styles": _styles}
     templates.tests |= {"chart": lambda part: isinstance(part, Chart)}
     with house_style():
         html = templates.get_template("page.html").render(
@@ -137,8 +137,9 @@ def _image(panel: Panel, wide: bool = False) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(text.encode()).decode()}"
 
 
-def _style(column: pd.Series) -> str:
-    cells = [as_text(value) for value in column]
-    if all(re.fullmatch(r"([-+\d.,e%±*?\s]|to|inf)*", cell) for cell in cells):
-        return "number"
-    return "long" if max(map(len, cells)) > 60 else "words"
+def _styles(rows: pd.DataFrame) -> Iterator[str]:
+    """The class of each column's cells."""
+    for _, column in rows.items():
+        cells = [as_text(value) for value in column.to_numpy()]
+        numeric = all(re.fullmatch(r"([-+\d.,e%±*?\s]|to|inf)*", cell) for cell in cells)
+        yield "number" if numeric else "long" if max(map(len, cells)) > 50 else "words"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,18 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from fincompute.report.drawing import FAULT, GREY, INK, bars, legend, legend_above, line, marks, over_time
-from fincompute.report.page import Chart, Page, Panel, Table, as_text, counted, percent, spread_over
+from fincompute.report.page import (
+    Chart,
+    Page,
+    Panel,
+    Table,
+    as_text,
+    counted,
+    formatted,
+    percent,
+    sentence,
+    spread_over,
+)
 from fincompute.report.source import Source
 
 MOST_BARS, MOST_HORIZONS, MOST_LEVELS = 12, 6, 3
@@ -20,7 +32,11 @@ TESTS = {
     "christoffersen_p": "Christoffersen's test of both",
 }
 SIGNIFICANCE = 0.05
-money = partial(as_text, digits=5)
+
+
+def money(amount: Any) -> str:
+    amount = float(amount)
+    return as_text(amount) if abs(amount) < 1 else f"{amount:,.{2 if abs(amount) < 1000 else 0}f}"
 
 
 def var_page(source: Source) -> Page:
@@ -28,8 +44,8 @@ def var_page(source: Source) -> Page:
     lead = result.isel(horizon=result["horizon"].values.argmin(), level=result["level"].values.argmax())
     case = f"{lead['horizon'].item()}-day, {percent(lead['level'])}"
     answer = (
-        f"The {case} VaR is {money(lead['var'])} and the expected shortfall is {money(lead['es'])}, by the "
-        f"model {result.attrs['model']} on {result.attrs['date']}."
+        f"On {result.attrs['date']}, by the model {result.attrs['model']}, the {case} VaR is "
+        f"{money(lead['var'])} and the expected shortfall is {money(lead['es'])}."
     )
     headlines = {f"{case} {title}": money(lead[name]) for name, title in RISKS.items()} | {
         "portfolio value": money(lead["portfolio_value"]),
@@ -51,7 +67,7 @@ def var_page(source: Source) -> Page:
         ),
         Chart(
             "contributions",
-            f"The largest, {case}, ± one standard error. Those of all positions add up to the total.",
+            f"The largest ({case}), ± one standard error. Those of all positions add up to the total.",
             contributions if lead.sizes["position"] > 1 else [],
         ),
         Table("positions", f"By their part in the {case} expected shortfall.", _positions(lead)),
@@ -62,7 +78,7 @@ def var_page(source: Source) -> Page:
 def _repairs(result: xr.Dataset) -> Iterator[str]:
     if (status := result["status"].values.flat[0]) != "ok":
         yield f"The status is {status}."
-    yield from (f"{repair}." for repair in result.attrs.get("repairs", ()))
+    yield from map(sentence, result.attrs.get("repairs", ()))
 
 
 def _estimates(result: xr.Dataset) -> pd.DataFrame:
@@ -80,7 +96,7 @@ def _positions(case: xr.Dataset) -> pd.DataFrame:
     table = pd.DataFrame({"position": case["position"], "value": map(money, case["value"].values)})
     for name, title in RISKS.items():
         table[f"part of {title}"] = list(map(money, case[f"{name}_contribution"].values))
-    return table.assign(share=[f"{share:.1%}" for share in (case["es_contribution"] / case["es"]).values])
+    return table.assign(share=formatted(case["es_contribution"] / case["es"], ".1%"))
 
 
 def _losses(horizon: xr.Dataset, axes: Axes) -> None:
@@ -151,7 +167,8 @@ def backtest_page(source: Source) -> Page:
             f"The Basel zone is {zone}, with {counted(result['basel_exceptions'], 'recent exception')}."
         )
     exceptions = days[days["exception"]][::-1].reset_index()
-    table = exceptions[["date", "loss", "var", "es"]].rename(columns=RISKS)
+    table = exceptions[["date"]].join(exceptions[["loss", "var", "es"]].map(money)).rename(columns=RISKS)
+    table["loss / VaR"] = formatted(exceptions["loss"] / exceptions["var"], ".2f")
     parts: list[Chart | Table] = [
         Chart(
             "exceptions",
@@ -161,11 +178,7 @@ def backtest_page(source: Source) -> Page:
                 Panel("Exceptions so far", partial(_count, days, 1 - result["level"].item()), wide=True),
             ],
         ),
-        Table(
-            "days of exception",
-            "The newest first.",
-            table.assign(**{"loss / VaR": exceptions["loss"] / exceptions["var"]}),
-        ),
+        Table("days of exception", "The newest first.", table),
     ]
     return Page("VaR backtest", answer, headlines, [*failed, *_repairs(result)], parts)
 
@@ -173,9 +186,9 @@ def backtest_page(source: Source) -> Page:
 def _forecasts(days: pd.DataFrame, axes: Axes) -> None:
     exceptions = days[days["exception"]]
     marks(axes, days.index, days["loss"], ".", color=GREY, markersize=3, markeredgewidth=0, label="loss")
-    line(axes, days.index, days["var"], linewidth=1, label="VaR")
+    axes.plot(days.index, days["var"], linewidth=1, label="VaR")
     marks(axes, exceptions.index, exceptions["loss"], "o", color=FAULT, markersize=3.5, label="exception")
-    over_time(axes, days.index)
+    over_time(axes)
     axes.set_ylabel("loss")
     legend_above(axes)
 
@@ -190,5 +203,5 @@ def _count(days: pd.DataFrame, rate: float, axes: Axes) -> None:
     )
     axes.plot(days.index[places], expected, color=GREY, linewidth=1)
     axes.step(days.index, days["exception"].cumsum(), where="post", color=FAULT, label="seen")
-    over_time(axes, days.index)
+    over_time(axes)
     legend(axes, loc="upper left")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -54,15 +55,15 @@ def smile_charts(source: Source, latest: pd.DataFrame, colours: Mapping[str, str
 
 def _quotes_of(snapshot: xr.Dataset, fit: pd.Series) -> pd.DataFrame:
     """By strike, with vols in points."""
-    own = (snapshot["model"] == fit.model) & (snapshot["settings_hash"] == fit.settings_hash)
-    quotes = snapshot.drop_dims("snapshot").to_dataframe()[own.values.repeat(snapshot["quotes_used"])]
+    own = np.all([snapshot[key] == getattr(fit, key) for key in ("model", "settings_hash", "quotes_hash")], 0)
+    quotes = snapshot.drop_dims("snapshot").to_dataframe()[own.repeat(snapshot["quotes_used"])]
     return quotes.sort_values("strike").assign(
         days=365 * quotes["tau"], mid_vol=100 * quotes["implied_vol"], miss=100 * quotes["residual_vol"]
     )
 
 
 def _with_spreads(quotes: pd.DataFrame) -> pd.DataFrame:
-    """A bid with no time value has a vol of 0."""
+    """Of a call and a put at one strike, the tighter. A bid with no time value has a vol of 0."""
     bid, ask = 100 * implied_vol(
         quotes[["bid", "ask"]].to_numpy().T / quotes["discount"].to_numpy(),
         spot=quotes["forward"].to_numpy(),
@@ -71,13 +72,14 @@ def _with_spreads(quotes: pd.DataFrame) -> pd.DataFrame:
         kind=np.where(quotes["is_call"], "call", "put"),
         device="cpu",
     )
-    return quotes.assign(bid_vol=np.nan_to_num(bid), ask_vol=ask)
+    quotes = quotes.assign(bid_vol=np.nan_to_num(bid), ask_vol=ask, spread=ask - np.nan_to_num(bid))
+    return quotes.sort_values(["strike", "spread"]).drop_duplicates(["days", "strike"])
 
 
 def _smile(
     market: pd.DataFrame,
     models: Mapping[str, pd.DataFrame],
-    styles: Mapping[str, Mapping[str, str]],
+    styles: Mapping[str, Mapping[str, Any]],
     days: float,
     first: bool,
     axes: Axes,
@@ -112,7 +114,7 @@ def _residuals(quotes: pd.DataFrame, axes: Axes) -> None:
 def _by_expiry(
     market: pd.DataFrame,
     models: Mapping[str, pd.DataFrame],
-    styles: Mapping[str, Mapping[str, str]],
+    styles: Mapping[str, Mapping[str, Any]],
     axes: Axes,
 ) -> None:
     def draw(values: pd.Series, days: pd.Series, **style: str) -> None:
@@ -121,8 +123,7 @@ def _by_expiry(
 
     for series, quotes in models.items():
         draw(quotes["miss"], quotes["days"], **styles[series])
-    half_spread = (market["ask_vol"] - market["bid_vol"]) / 2
-    draw(half_spread, market["days"], color=GREY, linestyle="--", label="half the spread")
+    draw(market["spread"] / 2, market["days"], color=GREY, linestyle="--", label="half the spread")
     if market["days"].max() > 100 * market["days"].min():
         logarithmic(axes, "x")
     axes.set(xlabel="days to expiry", ylabel="root mean square, vol points", ylim=(0, None))

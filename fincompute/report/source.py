@@ -15,7 +15,7 @@ from fincompute.store import Reader
 from fincompute.store.files import Location
 from fincompute.store.history import find_rows, read_fits
 
-# A result is known by its variables, since one point of a sweep still has the sweep's attributes.
+# A Dataset is known by its variables: not every one has an attribute that names its kind.
 KIND_WITH = {
     "rmse_vol": "calibration",
     "bucket_error": "calibration-backtest",
@@ -41,6 +41,8 @@ class Source:
     def __init__(self, result: xr.Dataset | Location, selection: Selection) -> None:
         self.selection = selection
         if isinstance(result, xr.Dataset):
+            if "sweep_dims" in result.attrs and not sweep_dims(result):
+                result = _sweep_point(result)
             self.name, self.kind = "", _kind_of(result)
             self._origin: Reader | xr.Dataset = result
         else:
@@ -102,6 +104,18 @@ def sweep_dims(result: xr.Dataset) -> list[str]:
     return [dim for dim in result.attrs.get("sweep_dims", ()) if dim in result.dims]
 
 
+def _sweep_point(point: xr.Dataset) -> xr.Dataset:
+    """As its own job would give it. A sweep renames some variables, and turns some attributes into them."""
+    if failure := point["failure"].item():
+        raise InputError(f"This point of the sweep has no result: {failure}")
+    names = {
+        name: name.removeprefix("result_") for name in map(str, point.variables) if name.startswith("result_")
+    }
+    point = point.drop_vars(["failure", *names.values()], errors="ignore").rename(names)
+    texts = {name: point[name].item() for name in ("model", "date") if name in point and not point[name].dims}
+    return point.assign_attrs(texts)
+
+
 def _kind_of(result: xr.Dataset) -> str:
     if result.attrs.get("job_state") == "unfinished":
         return "unfinished"
@@ -137,11 +151,14 @@ def _texts(settings: Any) -> Iterator[str]:
 
 
 def provenance(result: xr.Dataset) -> dict[str, str]:
-    """What made a result: its attributes, and its job's settings."""
+    """What made a result: its attributes, and those of its job's settings that have a value."""
     attrs = dict(result.attrs)
-    settings = json.loads(attrs.pop("job_settings", "{}"))
+    settings = json.loads(
+        attrs.pop("job_settings", "{}"),
+        object_hook=lambda table: {name: value for name, value in table.items() if value not in (None, {})},
+    )
     return {
         str(name): value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)
         for name, value in (settings | attrs).items()
-        if value is not None and name not in ("job_key", "job_state", "fincompute_format", "repairs")
+        if name not in ("job_key", "job_state", "fincompute_format", "repairs")
     }

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -13,7 +14,7 @@ from fincompute.economy.results import MOMENTS
 from fincompute.report.drawing import (
     FAULT,
     heat_map,
-    legend,
+    legend_above,
     line,
     logarithmic,
     mark_missing,
@@ -69,8 +70,12 @@ def sweep_page(source: Source) -> Page:
             f"{as_text(end[title])} ({', '.join(f'{dim} {as_text(end[dim])}' for dim in dims)})"
             for end in (low, high)
         )
-        answer += f" {title[0].upper()}{title[1:]} runs from {low} to {high}."
-    table = Table("points", "", points.drop(columns=[] if any(points["reason"]) else "reason").reset_index())
+        answer += f" The {title} runs from {low} to {high}."
+    table = Table(
+        "points",
+        "An export has the other results too.",
+        points.drop(columns=[] if any(points["reason"]) else "reason").reset_index(),
+    )
     return Page(
         f"Sweep of {result.attrs['swept_kind']}", answer, {}, flags, [*_charts(results, status), table]
     )
@@ -85,7 +90,7 @@ def _results(result: xr.Dataset) -> Iterator[tuple[str, xr.Dataset]]:
         whole, title = xr.Dataset({"value": result[name]}), _title(result[name])
         if "snapshot" in whole.dims:
             whole = whole.where(result["status"] == "ok")
-            whole, title = whole.mean("snapshot"), f"{title}, mean of the good fits"
+            whole, title = whole.mean("snapshot"), f"mean {title} of the good fits"
         elif (error := ERRORS.get(str(name), f"{name}_stderr")) in result:
             whole["error"] = result[error]
         others = {dim: size for dim, size in whole.sizes.items() if dim not in dims}
@@ -95,18 +100,18 @@ def _results(result: xr.Dataset) -> Iterator[tuple[str, xr.Dataset]]:
                 f"{dim} {as_text(result[dim][place])}" for dim, place in case.items() if others[dim] > 1
             ]
             if (each := whole.isel(case, drop=True))["value"].notnull().any():
-                yield ", ".join([title, *labels]), each
+                yield f"{title} ({', '.join(labels)})" if labels else title, each
 
 
 def _title(values: xr.DataArray) -> str:
     long_name = values.attrs.get("long_name", "")
-    return str(long_name if 0 < len(long_name) <= 44 else values.name)
+    return str(long_name if 0 < len(long_name) <= 50 else values.name)
 
 
 def _charts(results: dict[str, xr.Dataset], grid: xr.DataArray) -> Iterator[Chart]:
     """Numeric settings with the most values go along the axes; the rest are held at their middle values."""
     varied = [dim for dim in grid.dims if grid.sizes[dim] > 1] or list(grid.dims[:1])
-    varied.sort(key=lambda dim: (grid[dim].dtype.kind not in "iuf", -grid.sizes[dim]))
+    varied.sort(key=lambda dim: (not _is_numeric(grid[dim]), -grid.sizes[dim]))
 
     def chart(name: str, note: str, draw: Callable[..., None], *free: Hashable) -> Chart:
         held = {dim: grid.sizes[dim] // 2 for dim in grid.dims if dim not in free}
@@ -116,61 +121,65 @@ def _charts(results: dict[str, xr.Dataset], grid: xr.DataArray) -> Iterator[Char
         ]
         return Chart(name, f"At {at}. {note}" if at else note, panels)
 
-    note = "A band, where it shows, is one standard error either side."
+    note = "A band or bar, where it shows, is one standard error either side."
     yield chart(f"curves over {varied[0]}", note, _curves, *varied[:2])
-    if len(varied) > 1 and min(grid.sizes[dim] for dim in varied[:2]) > 2:
-        yield chart("heat maps", "Grey cells have no result.", _heat_map, *varied[:2])
+    if len(varied) > 1 and grid.sizes[varied[1]] > (2 if _is_numeric(grid[varied[1]]) else MOST_LINES):
+        yield chart(
+            "heat maps",
+            "Crosses mark flagged points." if (grid != "ok").any() else "",
+            _heat_map,
+            *varied[:2],
+        )
     for dim in varied[2:]:
         yield chart(f"curves over {dim}", note, _curves, dim)
 
 
+def _is_numeric(setting: xr.DataArray) -> bool:
+    return setting.dtype.kind in "iuf"
+
+
 def _curves(result: xr.Dataset, axes: Axes) -> None:
-    along, *across = result["value"].dims
-    numeric = result[along].dtype.kind in "iuf"
+    along, *others = result["value"].dims
+    across = str(others[0]) if others else None
+    numeric = _is_numeric(result[along])
     result = result.sortby(along) if numeric else result
     x = result[along].values if numeric else np.arange(result.sizes[along])
-    curves = [result]
-    if across:
-        curves = [result.isel({across[0]: n}) for n in spread_over(result.sizes[across[0]], MOST_LINES)]
-    ordered = across and result[across[0]].dtype.kind in "iuf"
-    for place, curve in enumerate(curves):
-        colour = colormaps["viridis"](0.85 * place / (len(curves) - 1)) if ordered else f"C{place}"
-        label = shortened(as_text(curve[across[0]]), 24) if across else None
-        line(
-            axes,
-            x,
-            curve["value"],
-            curve.get("error"),
-            color=colour,
-            label=label,
-            markersize=3,
-            linestyle="-" if numeric else "",
-        )
-    bad, values = (np.ravel([curve[name] for curve in curves]) for name in ("bad", "value"))
-    every_x, missing = np.tile(x, len(curves)), np.isnan(values)
-    marks(
-        axes,
-        every_x[bad & ~missing],
-        values[bad & ~missing],
-        "o",
-        color=FAULT,
-        fillstyle="none",
-        markersize=7,
-        label="flagged",
+    curves = (
+        result.isel({across: spread_over(result.sizes[across], MOST_LINES)})
+        if across
+        else result.expand_dims("")
     )
-    mark_missing(axes, every_x[missing], "no result")
-    axes.update_datalim(np.transpose([x, x]), updatey=False)
+    values, bad = (curves[name].transpose(..., along).values for name in ("value", "bad"))
+    errors = curves["error"].transpose(..., along).values if "error" in curves else [None] * len(values)
+    # Over named values there is no curve, so the marks stand side by side.
+    places = x + (0 if numeric else 0.12) * (np.arange(len(values))[:, None] - (len(values) - 1) / 2)
+    for n, error in enumerate(errors):
+        style: dict[str, Any] = {"color": f"C{n}", "markersize": 3 if numeric else 5}
+        if across:
+            style["label"] = shortened(as_text(curves[across][n]), 24)
+            if _is_numeric(curves[across]):
+                style["color"] = colormaps["viridis"](0.85 * n / (len(values) - 1))
+        if numeric:
+            line(axes, x, values[n], error, **style)
+        else:
+            axes.errorbar(places[n], values[n], error, fmt="o", **style)
+    missing = np.isnan(values)
+    ring = {"color": FAULT, "fillstyle": "none", "markersize": 7}
+    marks(axes, places[bad & ~missing], values[bad & ~missing], "o", label="flagged", **ring)
+    mark_missing(axes, places[missing], "no result")
     if not numeric:
         name_ticks(axes.xaxis, list(result[along].values), most=5, width=12)
-    elif len(x) > 2 and x[0] > 0 and x[-1] > 50 * x[0] and x[len(x) // 2] < x[-1] / 5:
+        axes.set_xlim(-0.5, len(x) - 0.5)
+    elif x[0] > 0 and x[-1] > 50 * x[0] and np.median(x) < x[-1] / 5:
         logarithmic(axes, "x")
     axes.set_xlabel(str(along))
-    legend(axes, title=across[0] if across else None, title_fontsize=8)
+    legend_above(axes, across)
 
 
 def _heat_map(result: xr.Dataset, axes: Axes) -> None:
     along, across = result["value"].dims
     result = result.sortby([along, across])
     heat_map(axes, result["value"].values.T, list(result[along].values), list(result[across].values))
-    marks(axes, *np.nonzero(result["bad"].values), "x", color=FAULT)
+    columns, rows = np.nonzero(result["bad"].values)
+    marks(axes, columns, rows, "x", color=FAULT)
     axes.set(xlabel=along, ylabel=across)

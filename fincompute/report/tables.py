@@ -29,14 +29,17 @@ def tables_of(source: Source) -> dict[str, Parts]:
     if not result:
         raise InputError(f"{source.name} holds no fits yet.")
     tables: dict[str, Parts]
+    described = result
     if source.kind == "calibration":
         tables = {"fits": lambda: [result.to_dataframe()]}
         if source.has_quotes and result["quotes_used"].any():
             tables["quotes"] = partial(_quotes, source)
+            fit = result.isel(snapshot=result["quotes_used"].values.argmax())
+            described = source.with_quotes(fit["symbol"].item(), fit["time"].values[()])
     else:
         tables = _by_dimensions(result)
     return tables | {
-        "variables": lambda: [_descriptions(result)],
+        "variables": lambda: [_descriptions(described)],
         "provenance": lambda: [pd.DataFrame(provenance(result).items(), columns=["name", "value"])],
     }
 

@@ -1,0 +1,63 @@
+from functools import cache
+
+import pytest
+
+from fincompute.jobs import job_class, run_job, sweep_of
+from fincompute.market.synthetic import made_series
+
+QUICK = {"method": "histogram", "periods": 300}
+CALL = {"spot": 100, "parameters": {"sigma": 0.2}, "contract": {"strike": 100, "tau": 1.0}, "seed": 0}
+JOBS = {
+    "calibration-backtest": {"generated": {"snapshots": 4}, "model": ["heston"]},
+    "price": CALL | {"paths": 50_000, "contract": {"strike": [90, 110], "tau": 1.0}},
+    "var": {"generated": {"stocks": 15}, "level": [0.95, 0.99]},
+    "var-backtest": {"generated": {"stocks": 3, "days": 900}},
+    "economy": {"solver": QUICK},
+    "estimation": {
+        "moments": {"wealth_sd": 0.15},
+        "parameters": {"borrowing_limit": [0.3, 1]},
+        "solver": QUICK,
+    },
+}
+GRID = {
+    "parameters.sigma": [-0.1, 0.1, 0.2],
+    "contract.strike": [90, 100, 110, 120],
+    "contract.kind": ["call", "put"],
+}
+
+
+@pytest.fixture(scope="session")
+def quotes():
+    return made_series(4, "1h")[0]
+
+
+@pytest.fixture(scope="session")
+def store_of(tmp_path_factory, quotes):
+    """A small store of a kind, made once by its own job.
+
+    The calibration has two symbols and two models. Its third SPXW snapshot is refused, its first was
+    corrected, and Heston's kappa is on a bound.
+    """
+    folder = tmp_path_factory.mktemp("stores")
+
+    def calibrate(frame, store):
+        frame.to_csv(folder / "quotes.csv", index=False)
+        settings = {"paths": [folder / "quotes.csv"], "model": ["heston", "bs"], "bounds": {"kappa": (3, 9)}}
+        run_job(job_class("calibration")(**settings, store=store))
+
+    @cache
+    def make(kind):
+        store = str(folder / f"{kind}.zarr")
+        if kind == "calibration":
+            first, _, third, _ = quotes["timestamp"].unique()
+            spoilt = quotes.assign(bid=quotes["bid"].mask(quotes["timestamp"] == third, 0))
+            calibrate(spoilt[spoilt["timestamp"] == first].assign(ask=lambda rows: rows["ask"] + 0.5), store)
+            calibrate(spoilt, store)
+            calibrate(quotes[quotes["timestamp"] == first].assign(symbol="XSP"), store)
+        elif kind == "sweep":
+            run_job(sweep_of(job_class("price")(**CALL, paths=2000, store=store), GRID))
+        else:
+            run_job(job_class(kind)(**JOBS[kind], store=store))
+        return store
+
+    return make
