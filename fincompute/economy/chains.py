@@ -61,7 +61,7 @@ def stationary_shares(transition: Array) -> Array:
             "transition has groups of states that never reach each other, so the long run depends on the "
             "start. Give each group some chance of reaching another."
         )
-    return np.maximum(shares, 0)
+    return np.asarray(np.maximum(shares, 0))
 
 
 @cpu_kernel

@@ -45,7 +45,7 @@ def consumption_table(economy: Economy, policy: Policy, prices: Array) -> Array:
     income = economy.risk.income
     table = np.empty((*income.shape, prices.shape[1], len(policy.wealth)))
     for z, e, place in np.ndindex(table.shape[:3]):
-        cash, price = policy.wealth + income[z, e], prices[z, place]
+        cash, price = policy.wealth + income[z, e], float(prices[z, place])
         consumption = cash - price * bonds_bought(policy, z, e, price, cash)
         table[z, e, place] = np.where(consumption > 0, consumption, np.nan)
     return table
@@ -82,7 +82,7 @@ def euler_errors(economy: Economy, policy: Policy, rule: Array, prices: Array) -
     errors = np.empty(policy.g.shape)
     for z, e in np.ndindex(income.shape):
         cash = policy.wealth + income[z, e]
-        bonds = bonds_bought(policy, z, e, prices[z], cash)
+        bonds = bonds_bought(policy, z, e, float(prices[z]), cash)
         consumption, ratio = cash - prices[z] * bonds, np.zeros(len(cash))
         for z_next, e_next in np.argwhere(transition[z, e]):
             forecast, cash_next = rule[z % len(rule), z_next], bonds + income[z_next, e_next]

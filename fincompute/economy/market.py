@@ -151,12 +151,12 @@ def simulate(
     scratch: Scratch,
     weights: Array,
 ) -> None:
-    """Run every period. With one regime, repeat the one period until the histogram is at rest."""
-    wealth, gamma, tolerance = (
-        households.wealth[economy],
-        households.gamma[economy],
-        households.tolerance[economy],
-    )
+    """Run every period. With one regime, repeat the one period until the histogram is at rest.
+
+    `weights` has one entry an agent, and so is empty for Young's histogram.
+    """
+    wealth, gamma = households.wealth[economy], households.gamma[economy]
+    tolerance, seed = households.tolerance[economy], markets.seed[economy]
     regimes, prices, moved = markets.regimes[economy], markets.prices[economy], markets.mass[economy]
     rows, ledgers = scratch.rows[slot], scratch.ledgers[slot]
     mass, choice = rows[0], Choice(rows[1], rows[2], rows[3])
@@ -165,21 +165,18 @@ def simulate(
     stationary, drift = len(prices) == 1, 1.0
     for period in range(len(prices)):
         z = regimes[period + 1]
-        chances, distribution = (
-            markets.income_transition[economy, regimes[period], z],
-            records.distribution[economy, z],
-        )
+        chances = markets.income_transition[economy, regimes[period], z]
+        distribution = records.distribution[economy, z]
         market = Market(wealth, households.income[economy, z], households.policy[economy, z], mass, choice)
         guess = prices[period]
         price = guess * drift  # the last period's surprise tends to persist
         for steps_left in range(MOST_STEPS_TO_REST, -1, -1):
             if len(weights):
-                draw_incomes(markets.seed[economy], period, chances, agents, drawn)
+                draw_incomes(seed, period, chances, agents, drawn)
                 agents, drawn = drawn, agents
                 for e in range(len(mass)):
-                    tally(
-                        agents.positions[agents.starts[e] : agents.starts[e + 1]], weights, ledgers, mass[e]
-                    )
+                    block = agents.positions[agents.starts[e] : agents.starts[e + 1]]
+                    tally(block, weights, ledgers, mass[e])
             else:
                 _mix_histogram(chances, moved, mass)
             before = price
@@ -195,10 +192,10 @@ def simulate(
                 else:
                     locate(wealth, choice.bonds[e], choice.knots[e])
                     tally(choice.knots[e], mass[e], ledgers, moved[e])
-            if (
-                not stationary
-                or _distance_moved(mass, distribution) / 3 + 100 * abs(price / before - 1) < tolerance
-            ):
+            if not stationary:
+                break
+            # A slow drift shows in the price, long after the histogram's fine detail has stopped mattering.
+            if _distance_moved(mass, distribution) / 3 + 100 * abs(price / before - 1) < tolerance:
                 break
         if not stationary and period >= markets.burn_in[economy]:
             for e in range(len(mass)):

@@ -99,8 +99,9 @@ class Economy:
         for field in fields(self):
             if (value := getattr(self, field.name)) is not None or field.name not in OWN_CHAIN:
                 array = numbers(field.name, value)
-                if field.name not in OWN_CHAIN and array.shape != np.shape(field.default):
-                    wanted = "a pair, (recession, expansion)" if np.shape(field.default) else "one number"
+                paired = isinstance(field.default, tuple)
+                if field.name not in OWN_CHAIN and array.shape != ((2,) if paired else ()):
+                    wanted = "a pair, (recession, expansion)" if paired else "one number"
                     raise InputError(f"{field.name} must be {wanted}, not {value!r:.80}")
                 object.__setattr__(self, field.name, _frozen(array.tolist()))
         number("beta", self.beta, 0, 1)

@@ -49,7 +49,7 @@ def run_passes(trials: Sequence[Trial], device: Device) -> list[Outcome]:
     alike = defaultdict(list)
     for place, trial in enumerate(trials):
         alike[trial.agents, len(trial.rule), trial.policy.shape, len(trial.prices)].append(place)
-    outcomes = {}
+    outcomes: dict[int, Outcome] = {}
     for places in alike.values():
         outcomes |= dict(zip(places, _launch([trials[place] for place in places], device), strict=True))
     return [outcomes[place] for place in range(len(trials))]

@@ -163,8 +163,9 @@ class Problem:
 
     @property
     def overextended(self) -> bool:
-        """Whether the limit is above the lowest income's present value, at the households' own discount."""
-        return bool(self.lowest_prices.max() > self.economy.beta)
+        """Whether the limit is above both a period's mean income and the lowest income's present value."""
+        economy = self.economy
+        return economy.borrowing_limit > economy.risk.mean_income and self.lowest_prices.max() > economy.beta
 
     def mean_prices(self, prices: Array) -> Array:
         """The mean price in each case. One that never occurs takes the mean of its regime."""

@@ -153,7 +153,8 @@ def stack_values(economies: Sequence[Values]) -> Values:
         dtype = np.result_type(*{array.dtype for array in arrays})
         stacked[name] = np.full((len(arrays), *shape), np.nan if dtype.kind == "f" else dtype.type(), dtype)
         for place, array in enumerate(arrays):
-            stacked[name][place : place + 1][(..., *(slice(size) for size in array.shape))] = array
+            corner: Any = (place, *map(slice, array.shape))
+            stacked[name][corner] = array
     return stacked
 
 

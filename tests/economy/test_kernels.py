@@ -14,7 +14,7 @@ from fincompute.device.choice import CPU, choose_device
 from fincompute.device.launch import TeamKernel
 from fincompute.economy.agents import Population, draw_incomes
 from fincompute.economy.grid import locate, wealth_grid
-from fincompute.economy.iterate import first_iterate
+from fincompute.economy.iterate import first_iterate, regridded
 from fincompute.economy.passes import Trial, run_passes
 from fincompute.economy.problem import Problem, Solver
 from fincompute.jobs import run_job
@@ -31,6 +31,8 @@ def trial_of(economy, agents=0, tolerance=1e-10, points=40, **settings):
         economy, Solver(periods=12, burn_in=2, wealth_points=points, wealth_max=1, seed=1, **settings)
     )
     start = first_iterate(problem)
+    start = start._replace(outcome=start.outcome._replace(distribution=start.mass[None]))
+    start = regridded(problem, start, stage=2, top=1)
     rule = np.full(len(start.search.best), 1.05)
     return Trial(
         problem, agents, rule, start.wealth, start.outcome.policy, start.mass, start.outcome.prices, tolerance
