@@ -169,8 +169,10 @@ def stepped_paths() -> Iterator[Figure]:
 
 
 def resources() -> Iterator[Figure]:
-    for name, model, paths in (("European", BLACK, 2 * 10**8), ("Heston", HESTON, 10**6)):
-        one, two = (best_time(partial(simulate, model, CALL, paths=paths), threads=n) for n in (1, 2))
+    for name, model, paths in (("European", BLACK, 5 * 10**7), ("Heston", HESTON, 200_000)):
+        one, two = (
+            best_time(partial(simulate, model, CALL, paths=paths), threads=n, budget=2) for n in (1, 2)
+        )
         yield speedup(f"{name} paths on two cores", two, one, "one core", 1.8)
     peaks = []
     simulate(BLACK, CALL, paths=1, dtype="float32")
