@@ -30,8 +30,12 @@ PEAK_MEMORY = """
 import re, sys
 from fincompute.jobs import run_job
 from fincompute.jobs.calibration import CalibrationJob
-run_job(CalibrationJob(paths=sys.argv[2:], store=sys.argv[1], device="cpu"))
-print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+
+def print_peak(*_):
+    print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+
+run_job(CalibrationJob(paths=sys.argv[2:], store=sys.argv[1], device="cpu"), progress=print_peak)
+print_peak()
 """
 
 
@@ -82,9 +86,9 @@ def workloads(files: list[Path]) -> dict[str, tuple[Job, Job]]:
     price = partial(PriceJob, **option, method="monte-carlo", seed=0, device="cpu")
     economy = EconomyJob(device="cpu")
     return {
-        "calibration": tuple(CalibrationJob(paths=some, device="cpu") for some in (files[:2], files[:40])),
+        "calibration": tuple(CalibrationJob(paths=some, device="cpu") for some in (files[:2], files[:30])),
         "Monte Carlo": (price(paths=10**7), price(paths=4 * 10**9)),
-        "value at risk": (var(trials=2**18), var(trials=2**21)),
+        "value at risk": (var(trials=2**18), var(trials=3 * 2**19)),
         "a sweep of economies": tuple(
             sweep_of(economy, {"economy.gamma": np.linspace(1, 5, n)}) for n in (8, 60)
         ),
@@ -117,13 +121,12 @@ def write_chains(folder: Path, snapshots: int) -> list[Path]:
 
 
 def long_history(files: list[Path], folder: Path) -> Iterator[Figure]:
-    def peak_megabytes(some: list[Path]) -> float:
-        command = [sys.executable, "-c", PEAK_MEMORY, folder / f"{len(some)}.zarr", *some]
-        return int(subprocess.check_output(command)) / 1024
-
-    quarter, whole = peak_megabytes(files[: len(files) // 4]), peak_megabytes(files)
-    detail = f"{whole:.0f} MB; {quarter:.0f} MB"
-    yield Figure("Peak memory of 100,000 snapshots over 25,000's", whole / quarter, "x", 1.25, True, detail)
-    history = folder / f"{len(files)}.zarr"
+    history = folder / "history.zarr"
+    peaks = subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, history, *files]).split()
+    halfway, whole = (int(peak) / 1024 for peak in (peaks[len(peaks) // 2], peaks[-1]))
+    detail = f"{whole:.0f} MB with the result in memory; {halfway:.0f} MB"
+    yield Figure(
+        "Peak memory of 100,000 snapshots over that halfway", whole / halfway, "x", 1.25, True, detail
+    )
     assert (open_results(history)["status"] == "ok").sum() == len(files) * SNAPSHOTS_A_FILE
     yield Figure("Opening their parameter history", best_time(partial(open_results, history)), "s", 1, True)

@@ -47,14 +47,13 @@ def _cluster(kind: str, cores: int, scratch: Path) -> Any:
         "protocol": "tcp",
         "scheduler_kwargs": {"dashboard": False, "dashboard_address": f"{LOOPBACK}:0"},
         "memory_limit": 0,  # workers hold no data to spill, so a limit could only stall them
-        "preload": "fincompute.jobs",
     }
     if kind == "cuda":
         from dask_cuda import LocalCUDACluster
 
         return LocalCUDACluster(**options)
     processes, threads = nprocesses_nthreads(cores)
-    return LocalCluster(n_workers=processes, threads_per_worker=threads, **options)
+    return LocalCluster(n_workers=processes, threads_per_worker=threads, preload="fincompute.jobs", **options)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numcodecs import VLenUTF8, Zstd
 from numpy.typing import NDArray
@@ -38,6 +39,12 @@ def blank(dtype: np.dtype[Any], shape: tuple[int, ...]) -> NDArray[Any]:
     """A read-only array of what stands for no value: NaN, NaT, "" or 0."""
     value = {"f": np.nan, "c": np.nan, "M": "NaT", "m": "NaT", "O": ""}.get(dtype.kind, 0)
     return np.broadcast_to(np.array(value, dtype), shape)
+
+
+def _decode_text(raw: bytes) -> NDArray[Any]:
+    """Equal strings share one object: most columns hold few, and a history has many rows."""
+    codes, distinct = pd.factorize(VLenUTF8().decode(raw))
+    return np.asarray(distinct[codes], object)
 
 
 @dataclass(frozen=True)
@@ -154,5 +161,5 @@ class Array:
         dtype = self.dtype
         for contents in self.files.get([self._name(number) for number in numbers]):
             raw = COMPRESSOR.decode(contents)
-            values = VLenUTF8().decode(raw) if dtype.kind == "O" else np.frombuffer(raw, dtype)
+            values = _decode_text(raw) if dtype.kind == "O" else np.frombuffer(raw, dtype)
             yield values.reshape(self.chunk_shape)

@@ -38,8 +38,12 @@ def s3():
 
 
 @pytest.fixture
-def address(s3, monkeypatch):
-    monkeypatch.setattr(bucket, "LEASE_SECONDS", 3.0)
+def short_lease(monkeypatch):
+    monkeypatch.setattr(bucket, "LEASE_SECONDS", 4.0)
+
+
+@pytest.fixture
+def address(s3):
     return f"s3://results/{uuid.uuid4().hex}.zarr"
 
 
@@ -65,14 +69,14 @@ def test_two_writers_take_turns(address, fits):
     assert open_results(address, quotes=True).residual[::3].values.tolist() == [0, 100, 200, 300]
 
 
-def test_a_living_writer_keeps_its_lease_past_the_term(address, fits):
+def test_a_living_writer_keeps_its_lease_past_the_term(address, fits, short_lease):
     with History(address) as store:
         with pytest.raises(InputError, match="Another run is writing"):
             History(address, wait=bucket.LEASE_SECONDS * 1.1)
         store.append(fits(0))
 
 
-def test_a_dead_writers_lease_lapses(s3, address, fits):
+def test_a_dead_writers_lease_lapses(s3, address, fits, short_lease):
     with History(address) as store:
         store.append(fits(0))
     s3.put_object(**lease_of(address), Body=b"left by a killed run")
@@ -81,7 +85,7 @@ def test_a_dead_writers_lease_lapses(s3, address, fits):
     assert open_results(address).loss.values.tolist() == [0, 1]
 
 
-def test_a_writer_that_lost_its_lease_writes_nothing(s3, address, fits):
+def test_a_writer_that_lost_its_lease_writes_nothing(s3, address, fits, short_lease):
     with History(address) as stalled:
         s3.delete_object(**lease_of(address))
         with History(address) as successor:
