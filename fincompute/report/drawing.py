@@ -17,7 +17,7 @@ from matplotlib.rcsetup import cycler
 
 from fincompute.report.page import Panel, as_text
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart. Their vermilion is kept for faults.
+# The first five are Okabe and Ito's, which colour-blind readers can tell apart. Red is kept for faults.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#332288", "#8c6d31", "#000000")
 FAULT, INK, GREY = "#d5340b", "#1f2933", "#8d97a1"
 STYLE = {
@@ -168,9 +168,9 @@ def bars(axes: Axes, names: Sequence[Any], values: Any, **style: Any) -> None:
     axes.grid(False, axis="y")
 
 
-def heat_map(axes: Axes, values: Any, columns: Sequence[Any], rows: Sequence[Any], **style: Any) -> None:
+def heat_map(axes: Axes, values: Any, columns: Sequence[Any], rows: Sequence[Any]) -> None:
     """Cells of equal size, the first row at the foot. One with no value is grey."""
-    image = axes.imshow(values, aspect="auto", origin="lower", interpolation="none", **style)
+    image = axes.imshow(values, aspect="auto", origin="lower", interpolation="none")
     axes.set_facecolor("#d9dde1")
     axes.grid(False)
     name_ticks(axes.xaxis, columns, most=5, width=12)

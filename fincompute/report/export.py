@@ -100,7 +100,7 @@ def _may_name(file: Path, name: str) -> bool:
     """Whether `name` may be this file, a folder that holds it, or a glob that finds it."""
     if Path(name).is_absolute():
         return file.is_relative_to(Path(name).resolve()) or fnmatch(str(file), name)
-    return any(fnmatch(part, Path(name).name) for part in file.parts[-2:])  # its folder is not known
+    return fnmatch(file.name, Path(name).name)  # what it was relative to is not known
 
 
 def _write_csv(parts: Iterable[pd.DataFrame], path: Path) -> None:

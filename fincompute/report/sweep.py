@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib import colormaps
 from matplotlib.axes import Axes
@@ -22,7 +23,7 @@ from fincompute.report.drawing import (
     name_ticks,
     shortened,
 )
-from fincompute.report.page import Chart, Page, Panel, Table, as_text, counted, spread_over
+from fincompute.report.page import Chart, Page, Panel, Table, as_text, counted, sentence, spread_over
 from fincompute.report.source import Source, sweep_dims
 
 MAIN_RESULTS = {
@@ -41,44 +42,41 @@ MOST_RESULTS, MOST_LINES = 6, 5
 
 def sweep_page(source: Source) -> Page:
     result, dims = source.data, sweep_dims(source.data)
-    statuses = result["status"].transpose(*dims, ...).values
-    inner = statuses.reshape(*statuses.shape[: len(dims)], -1)
-    # A point with several statuses, one for each snapshot or contract, takes its first bad one.
-    first_bad = ((inner != "ok") & (inner != "")).argmax(axis=-1, keepdims=True)
-    status = result["failure"].copy(data=np.take_along_axis(inner, first_bad, -1)[..., 0]).transpose(*dims)
-    results = {
-        title: each.assign(bad=status != "ok") for title, each in islice(_results(result), MOST_RESULTS)
-    }
+    status, reason = _outcomes(result)
+    main = islice(_results(result), MOST_RESULTS)
+    results = {title: each.assign(bad=status != "ok") for title, each in main}
+    columns = {title: each["value"] for title, each in results.items()} | {"status": status, "reason": reason}
+    points = xr.Dataset({title: each.reset_coords(drop=True) for title, each in columns.items()})
+    rows = points.to_dataframe(dims).reset_index()
 
-    reason = result.get("reason", result["failure"])
-    reason = result["failure"].where(result["failure"] != "", reason if reason.dims == status.dims else "")
-    columns = {title: each["value"].variable for title, each in results.items()}
-    grid = {dim: result[dim].values for dim in dims}
-    points = xr.Dataset(columns | {"status": status.variable, "reason": reason.variable}, grid).to_dataframe(
-        dims
-    )
-    bad = points[points["status"] != "ok"].groupby(["status", "reason"]).size().sort_values(ascending=False)
-    flags = [
-        f"{count:,} of {counted(len(points), 'point')}: {name}. {why}" for (name, why), count in bad.items()
-    ]
-
-    answer = f"{counted(len(points), 'point')} over {', '.join(dims)}."
-    if results:
-        title, values = next(iter(results)), points.iloc[:, 0].reset_index().dropna()
-        low, high = (values.loc[place] for place in (values[title].idxmin(), values[title].idxmax()))
-        low, high = (
-            f"{as_text(end[title])} ({', '.join(f'{dim} {as_text(end[dim])}' for dim in dims)})"
-            for end in (low, high)
-        )
+    total = counted(len(rows), "point")
+    answer = f"{total} over {', '.join(dims)}."
+    if title := next(iter(results), None):
+        low, high = (_at(rows, row, title, dims) for row in (rows[title].idxmin(), rows[title].idxmax()))
         answer += f" The {title} runs from {low} to {high}."
-    table = Table(
-        "points",
-        "An export has the other results too.",
-        points.drop(columns=[] if any(points["reason"]) else "reason").reset_index(),
-    )
-    return Page(
-        f"Sweep of {result.attrs['swept_kind']}", answer, {}, flags, [*_charts(results, status), table]
-    )
+    bad = rows[rows["status"] != "ok"].value_counts(["status", "reason"])
+    flags = [sentence(f"{count:,} of {total}: {name}. {why}") for (name, why), count in bad.items()]
+    flags += map(sentence, result.attrs.get("repairs", ()))
+    rows = rows if any(rows["reason"]) else rows.drop(columns="reason")
+    parts: list[Chart | Table] = [
+        *_charts(results, status),
+        Table("points", "An export has the other results too.", rows),
+    ]
+    return Page(f"Sweep of {result.attrs['swept_kind']}", answer, {}, flags, parts)
+
+
+def _outcomes(result: xr.Dataset) -> tuple[xr.DataArray, xr.DataArray]:
+    """Each point's status and reason. Of a status for each snapshot or contract, the first bad one counts."""
+    failure = result["failure"]
+    statuses = result["status"].transpose(*failure.dims, ...).values.reshape(*failure.shape, -1)
+    first_bad = ((statuses != "ok") & (statuses != "")).argmax(axis=-1, keepdims=True)
+    own = result.get("reason", failure)
+    reason = failure.where(failure != "", own if own.dims == failure.dims else "")
+    return failure.copy(data=np.take_along_axis(statuses, first_bad, -1)[..., 0]), reason
+
+
+def _at(rows: pd.DataFrame, row: int, title: str, dims: list[str]) -> str:
+    return f"{as_text(rows[title][row])} ({', '.join(f'{dim} {as_text(rows[dim][row])}' for dim in dims)})"
 
 
 def _results(result: xr.Dataset) -> Iterator[tuple[str, xr.Dataset]]:
