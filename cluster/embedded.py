@@ -37,6 +37,8 @@ def _cluster(kind: str, cores: int, scratch: Path) -> Any:
     dask.config.set(
         {
             "temporary-directory": str(scratch),
+            # By default a worker that is down 15 s after any death of its own is never started again.
+            "distributed.deploy.lost-worker-timeout": "10000h",
             "distributed.worker.profile.enabled": False,
             # Dask's default hands each freed array back to the system, and pays for it in page faults.
             "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,

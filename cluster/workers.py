@@ -153,7 +153,7 @@ class _Dispatch(Generic[B, R]):
     def _help_others(self, idle: Worker) -> None:
         """Take over a batch that waits in reserve, or else race one that a slower device is computing."""
         for worker, queue in self._queues.items():
-            if len(queue) > worker.threads:
+            if sum(not attempt.future.done() for attempt in queue) > worker.threads:
                 _withdraw(waiting := queue.pop())
                 self._submit(waiting.batch, idle)
                 return

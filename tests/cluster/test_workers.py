@@ -57,7 +57,7 @@ def test_workers_give_the_numbers_of_threads_with_one_thread_a_batch(client, tmp
     job = ToyJob(batches=20, powers=2, log=tmp_path)
     on_dask = run_job(job, DaskWorkers(client))
     assert {mark.name.split("-")[2] for mark in tmp_path.iterdir()} == {"1"}
-    assert started(tmp_path) == list(range(40))
+    assert set(started(tmp_path)) == set(range(40))
     xr.testing.assert_identical(on_dask, run_job(job))
 
 
