@@ -13,7 +13,7 @@ from fincompute.device.launch import TeamKernel, slot_count
 from fincompute.device.team import leads, team_sum
 from fincompute.fourier.slices import Accuracy
 from fincompute.fourier.spectrum import Spectrum, spectrum_of
-from fincompute.fourier.workspace import Workspace, new_workspaces, workspace_at
+from fincompute.fourier.workspace import Workspace, workspace_at, workspaces
 from fincompute.models import Model
 
 TEAM_SIZE = 64
@@ -67,7 +67,7 @@ class Problem(NamedTuple):
             xp.empty((count, size)), xp.empty(count), gram, xp.empty(count, int), xp.empty(count, bool)
         )
         scratch = _Scratch(
-            new_workspaces(self.device, slots, size, varied),
+            workspaces(self.device, slots, size, varied),
             vectors=xp.empty((slots, 3, size)),
             gram=xp.empty((slots, varied + 1, varied + 1)),
             algebra=xp.empty((slots, STEP_VECTORS + 2 * varied, varied)),

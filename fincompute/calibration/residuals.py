@@ -5,11 +5,10 @@ import math
 from fincompute.calibration.book import SMALLEST_VALUE, Book
 from fincompute.device.jit import Array, routine, summation
 from fincompute.device.team import lanes, sync
-from fincompute.fourier.black import black_vega, ceiling
+from fincompute.fourier.black import black_vega, ceiling, invert
 from fincompute.fourier.slices import Accuracy, price_slice
 from fincompute.fourier.spectrum import Spectrum
 from fincompute.fourier.surface import load_state
-from fincompute.fourier.vols import invert
 from fincompute.fourier.workspace import Workspace, padded
 
 WORST_ERROR = 1e3

@@ -48,6 +48,8 @@ class FitSettings:
     tie: float = 0.0
     terms: int | None = None
     seed: int = 0
+    read: Mapping[str, Any] = field(default_factory=dict)
+    """How a job read its files, so that a history keeps fits under other such settings apart."""
 
     def __post_init__(self) -> None:
         if self.loss not in ("vol", "price"):
@@ -119,6 +121,7 @@ class FitSettings:
             "tie": float(self.tie),
             "terms": checked_terms(self.terms),
             "seed": int(self.seed),
+            **({"read": self.read} if self.read else {}),
         }
 
     @cached_property

@@ -1,5 +1,6 @@
 """Which device a call runs on, and how arrays get there and back."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -7,11 +8,13 @@ from types import ModuleType
 from typing import Any, Literal, TypeAlias, TypeVar, cast
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from fincompute.errors import DeviceError, InputError
 
 DeviceName: TypeAlias = Literal["auto", "cpu", "cuda"]
 T = TypeVar("T")
+CACHE_LINE = 64
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,13 @@ class Device:
     label: str
     """What a result records as its device: `cpu`, or `cuda` with the card's name."""
     xp: ModuleType
+
+    def scratch(self, shape: tuple[int, ...], dtype: DTypeLike = float) -> NDArray[Any]:
+        """An empty array that starts on a cache line: vectors that straddle two take twice as long."""
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        raw = self.xp.empty(size + CACHE_LINE, np.uint8)
+        start = -raw.ctypes.data % CACHE_LINE if self.xp is np else 0  # CuPy's are aligned
+        return cast(NDArray[Any], raw[start : start + size].view(dtype).reshape(shape))
 
     def put(self, value: T) -> T:
         """An array, or a tuple that holds arrays, on this device."""

@@ -18,7 +18,7 @@ from fincompute.device.team import lanes, sync, team_max
 from fincompute.fourier.cosine import Truncation
 from fincompute.fourier.spectrum import LOG_CF, Spectrum
 from fincompute.fourier.sums import add_chunk, weigh_sensitivities
-from fincompute.fourier.workspace import CHUNK, TILE, Workspace, padded
+from fincompute.fourier.workspace import CHUNK, TILE, WIDTH, Workspace, padded
 
 
 class Contour(NamedTuple):
@@ -97,13 +97,13 @@ def _integrate(
             live = _strikes_reached(work, start, width, negligible)
             for j in range(CHUNK):
                 frequency, decay = work.nodes[0, start + j], work.nodes[1, start + j] + 0.5
-                cosines, sines = basis[j], basis[CHUNK + j]
+                cosines, sines = basis[j * WIDTH :], basis[(CHUNK + j) * WIDTH :]
                 for i in lanes(live):
                     wave = cexp(complex(decay * offsets[i], frequency * offsets[i]))
                     cosines[i], sines[i] = wave.real, wave.imag
             for row in range(rows if live else 0):
                 add_chunk(work.sums[row], weights[row, 0, start:], basis, live)
-                add_chunk(work.sums[row], weights[row, 1, start:], basis[CHUNK:], live)
+                add_chunk(work.sums[row], weights[row, 1, start:], basis[CHUNK * WIDTH :], live)
         damping = exp((work.nodes[1, count - 1] + 0.5) * offsets[0])
         last_term = (abs(weights[0, 0, count - 1]) + abs(weights[0, 1, count - 1])) * damping
         sync()

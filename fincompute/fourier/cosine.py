@@ -9,7 +9,7 @@ from fincompute.device.maths import exp, log
 from fincompute.device.team import lanes, sync, team_max
 from fincompute.fourier.spectrum import LOG_CF, LOG_ENVELOPE, LOG_MOMENT, Spectrum
 from fincompute.fourier.sums import add_chunk, weigh_sensitivities
-from fincompute.fourier.workspace import CHUNK, TILE, Workspace, padded
+from fincompute.fourier.workspace import CHUNK, TILE, WIDTH, Workspace, padded
 
 MOMENTS = 32
 """Moments tried for each tail: 0.03 to 8,600 beyond the martingale's, in steps of a half."""
@@ -17,6 +17,9 @@ RUNGS = 16
 """Frequencies tried at a time, four to an octave."""
 WIDEST = 100.0
 """A range that reaches this far has not bounded its tail."""
+
+TURN, COSINE, SINE, LAST_COSINE, LAST_SINE = range(CHUNK * WIDTH, (CHUNK + 5) * WIDTH, WIDTH)
+"""Where the basis keeps the rows of its recurrence."""
 
 
 class Truncation(NamedTuple):
@@ -99,9 +102,9 @@ def cosine_values(
         nodes = padded(min(TILE, terms - first))
         _weigh_terms(spectrum, work, span, first, min(TILE, terms - first))
         weigh_sensitivities(spectrum, work, varied, nodes)
-        _start_waves(work.strikes, span, first, width)
+        _start_waves(work.basis, angles, span, first, width)
         for j in range(0, nodes, CHUNK):
-            _advance_waves(work.strikes, work.basis, step * (first + j), step, floor, width)
+            _advance_waves(work.basis, step * (first + j), step, floor, width)
             for row in range(rows):
                 add_chunk(sums[row], work.weights[row, 0, j:], work.basis, width)
         sync()
@@ -127,26 +130,25 @@ def _weigh_terms(spectrum: Spectrum, work: Workspace, span: Truncation, first: i
 
 
 @routine
-def _start_waves(strikes: Array, span: Truncation, first: int, width: int) -> None:
+def _start_waves(basis: Array, angles: Array, span: Truncation, first: int, width: int) -> None:
     """Start exp(k) cos(n angle) and exp(k) sin(n angle) afresh, so that their recurrence cannot drift."""
     for i in lanes(width):
-        angle = strikes[0, i]
-        size = exp(span.low + angle * ((span.high - span.low) / math.pi))
-        turn, wave = cexp(complex(0.0, angle)), size * cexp(complex(0.0, first * angle))
-        before = wave * turn.conjugate()
-        strikes[1, i] = 2.0 * turn.real
-        strikes[2, i], strikes[3, i] = wave.real, wave.imag
-        strikes[4, i], strikes[5, i] = before.real, before.imag
+        size = exp(span.low + angles[i] * ((span.high - span.low) / math.pi))
+        turn, wave = cexp(complex(0.0, angles[i])), size * cexp(complex(0.0, first * angles[i]))
+        last = wave * turn.conjugate()
+        basis[TURN + i], basis[COSINE + i], basis[SINE + i] = 2.0 * turn.real, wave.real, wave.imag
+        basis[LAST_COSINE + i], basis[LAST_SINE + i] = last.real, last.imag
 
 
 @routine
-def _advance_waves(strikes: Array, basis: Array, u: float, step: float, floor: float, width: int) -> None:
+def _advance_waves(basis: Array, u: float, step: float, floor: float, width: int) -> None:
     """The put's coefficients for the next chunk of terms, by Chebyshev's recurrence."""
     for i in lanes(width):
-        twice_cosine, cosine, sine = strikes[1, i], strikes[2, i], strikes[3, i]
-        cosine_before, sine_before = strikes[4, i], strikes[5, i]
+        turn, cosine, sine = basis[TURN + i], basis[COSINE + i], basis[SINE + i]
+        last_cosine, last_sine = basis[LAST_COSINE + i], basis[LAST_SINE + i]
         for j in range(CHUNK):
-            basis[j, i] = sine * (1.0 / (u + step * j)) + (floor - cosine)
-            cosine, cosine_before = twice_cosine * cosine - cosine_before, cosine
-            sine, sine_before = twice_cosine * sine - sine_before, sine
-        strikes[2, i], strikes[3, i], strikes[4, i], strikes[5, i] = cosine, sine, cosine_before, sine_before
+            basis[j * WIDTH + i] = sine * (1.0 / (u + step * j)) + (floor - cosine)
+            cosine, last_cosine = turn * cosine - last_cosine, cosine
+            sine, last_sine = turn * sine - last_sine, sine
+        basis[COSINE + i], basis[SINE + i] = cosine, sine
+        basis[LAST_COSINE + i], basis[LAST_SINE + i] = last_cosine, last_sine

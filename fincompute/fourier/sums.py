@@ -8,7 +8,7 @@ from fincompute.device.complex_maths import times_i
 from fincompute.device.jit import Array, routine
 from fincompute.device.team import lanes, leads, sync
 from fincompute.fourier.spectrum import LOG_CF, Spectrum
-from fincompute.fourier.workspace import CHUNK, Workspace
+from fincompute.fourier.workspace import CHUNK, WIDTH, Workspace
 
 DELTA, GAMMA = -1, -2
 """Sensitivities to the forward. Any other is named by its index in the state."""
@@ -59,5 +59,5 @@ def add_chunk(sums: Array, weights: Array, basis: Array, count: int) -> None:
     for i in lanes(count):
         total = sums[i]
         for j in range(CHUNK):
-            total += chunk[j] * basis[j, i]
+            total += chunk[j] * basis[j * WIDTH + i]
         sums[i] = total

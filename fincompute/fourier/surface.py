@@ -12,7 +12,7 @@ from fincompute.device.team import lanes, leads, sync
 from fincompute.fourier.grid import Grid
 from fincompute.fourier.slices import Accuracy, price_slice
 from fincompute.fourier.spectrum import Spectrum, spectrum_of
-from fincompute.fourier.workspace import Workspace, new_workspaces, workspace_at
+from fincompute.fourier.workspace import Workspace, workspace_at, workspaces
 from fincompute.models import Model
 
 
@@ -35,7 +35,7 @@ def price_grid(
     slices, xp = len(grid.tau), device.xp
     slots = slot_count(device, slices, grain=32)
     surface = Surface(xp.empty((len(varied) + 1, len(grid.log_moneyness))), xp.empty(slices))
-    work = new_workspaces(device, slots, parameters.shape[1], len(varied))
+    work = workspaces(device, slots, parameters.shape[1], len(varied))
     inputs = device.put((parameters, grid, np.array(varied, np.int64)))
     _price_slices(device, slices, spectrum_of(model), *inputs, accuracy, work, surface, slots=slots)
     return device.get(surface)
@@ -57,10 +57,10 @@ def _price_slices(
     grid: Grid,
     varied: Array,
     accuracy: Accuracy,
-    workspaces: Workspace,
+    scratch: Workspace,
     surface: Surface,
 ) -> None:
-    work = workspace_at(workspaces, slot)
+    work = workspace_at(scratch, slot)
     strikes = grid.log_moneyness[grid.edges[index] : grid.edges[index + 1]]
     load_state(work, parameters[index % len(parameters)], grid.tau[index])
     error = price_slice(spectrum, work, strikes, varied, accuracy)

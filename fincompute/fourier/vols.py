@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fincompute.device.choice import CPU, Device, DeviceName, choose_device
-from fincompute.device.jit import Array, routine
+from fincompute.device.jit import Array
 from fincompute.device.launch import TeamKernel, slot_count
 from fincompute.device.team import lanes
 from fincompute.errors import InputError
-from fincompute.fourier.black import black_time_value, implied_total_vol
+from fincompute.fourier.black import black_time_value, invert
 from fincompute.fourier.options import checked_options
 
 BLOCK = 4096
@@ -45,7 +45,7 @@ def implied_vol(
 
 
 def implied_total_vols(log_moneyness: Array, time_value: Array, device: Device = CPU) -> Array:
-    return _in_blocks(_invert_block, device, log_moneyness, time_value)
+    return _in_blocks(_invert_block, device, log_moneyness, time_value.copy())
 
 
 def black_time_values(log_moneyness: Array, total_vol: Array, device: Device = CPU) -> Array:
@@ -57,12 +57,6 @@ def _in_blocks(kernel: TeamKernel, device: Device, log_moneyness: Array, given: 
     slots = slot_count(device, blocks, grain=4)
     kernel(device, blocks, *device.put((log_moneyness, given)), results, slots=slots)
     return device.get(results)  # type: ignore[no-any-return]
-
-
-@routine
-def invert(log_moneyness: Array, time_value: Array, total_vol: Array) -> None:
-    for i in lanes(len(log_moneyness)):
-        total_vol[i] = implied_total_vol(log_moneyness[i], time_value[i])
 
 
 @TeamKernel

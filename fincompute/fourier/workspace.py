@@ -1,5 +1,7 @@
 """The scratch arrays in which a team prices one slice: up to `STRIKES` strikes of one expiry."""
 
+import threading
+from functools import lru_cache
 from typing import NamedTuple
 
 from fincompute.device.choice import Device
@@ -11,7 +13,8 @@ TILE = 256
 CHUNK = 8
 """Nodes are summed, and strikes padded, in chunks of one AVX-512 vector."""
 
-_WIDTH = STRIKES + CHUNK  # rows a power of two apart would compete for the same cache sets
+WIDTH = STRIKES + CHUNK
+"""The length of a row. Rows a power of two apart would compete for the same cache sets."""
 
 
 class Workspace(NamedTuple):
@@ -25,7 +28,8 @@ class Workspace(NamedTuple):
     weights: Array
     """What each node adds to each row of `sums`, per unit of its `basis`."""
     basis: Array
-    """A chunk of nodes by the strikes."""
+    """A row for each node of a chunk, then a row for each that the method needs to go on. It is flat, since
+    LLVM can tell rows apart, and so vectorise short loops, only if their length is a constant."""
     strikes: Array
     """What a method keeps for each strike."""
     sums: Array
@@ -33,8 +37,13 @@ class Workspace(NamedTuple):
     """The result: time values, then the sensitivities of the put, all over the discounted forward."""
 
 
-def new_workspaces(device: Device, slots: int, parameters: int, sensitivities: int) -> Workspace:
-    """A workspace for each slot; `workspace_at` picks one."""
+def workspaces(device: Device, slots: int, parameters: int, sensitivities: int) -> Workspace:
+    """A workspace for each slot; `workspace_at` picks one. A thread's next call may get the same ones."""
+    return _allocate(device, slots, parameters, sensitivities, threading.get_ident())
+
+
+@lru_cache(maxsize=8)
+def _allocate(device: Device, slots: int, parameters: int, sensitivities: int, _thread: int) -> Workspace:
     rows = sensitivities + 2  # the last checks the contour's step
     shapes = Workspace(
         state=(parameters + 1,),
@@ -42,12 +51,12 @@ def new_workspaces(device: Device, slots: int, parameters: int, sensitivities: i
         logs=(2, TILE),
         bumped_logs=(2, TILE),
         weights=(rows, 2, TILE),
-        basis=(2 * CHUNK, _WIDTH),
-        strikes=(6, _WIDTH),
-        sums=(rows, _WIDTH),
-        values=(rows - 1, _WIDTH),
+        basis=(2 * CHUNK * WIDTH,),
+        strikes=(3, WIDTH),
+        sums=(rows, WIDTH),
+        values=(rows - 1, WIDTH),
     )
-    return Workspace(*(device.xp.empty((slots, *shape)) for shape in shapes))
+    return Workspace(*(device.scratch((slots, *shape)) for shape in shapes))
 
 
 @routine

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fincompute.fourier.vols import black_time_values, implied_total_vols
 from fincompute.market.american import Carry, exercise_premiums
-from fincompute.market.black import time_values, total_vols
 from fincompute.market.forwards import Forwards, find_forwards
 from fincompute.market.parity import Curve
 from fincompute.market.quotes import Flags, Floats
@@ -145,8 +145,10 @@ def _european_smile(snapshots: Snapshots, forwards: Forwards, rows: Integers) ->
     time_value = quoted.copy()
     if "forward" in snapshots.sheet.columns:  # a row quoted against a forward of its own keeps its vol
         own = np.where(quotes.forward[rows] > 0, quotes.forward[rows], forward)
-        time_value = time_values(log_moneyness, total_vols(np.log(strike / own), time_value_on(own)))
-    total_vol, half_spread = total_vols(log_moneyness, time_value), (quotes.ask[rows] - mid) / unit
+        time_value = black_time_values(
+            log_moneyness, implied_total_vols(np.log(strike / own), time_value_on(own))
+        )
+    total_vol, half_spread = implied_total_vols(log_moneyness, time_value), (quotes.ask[rows] - mid) / unit
     smile = _Smile(of, is_call, log_moneyness, total_vol, time_value, half_spread, np.zeros(len(rows), bool))
     if len(american := np.flatnonzero(forwards.american[snapshots.owner][of])):
         _remove_premiums(smile, carry, strike, unit, american)
@@ -164,7 +166,7 @@ def _remove_premiums(smile: _Smile, carry: Carry, strike: Floats, unit: Floats, 
             carry, smile.of[rows], strike[rows], smile.is_call[rows], vol, PREMIUM_STEPS
         )
         smile.time_value[rows] = quoted[rows] - premium / unit[rows]
-        smile.total_vol[rows] = total_vols(smile.log_moneyness[rows], smile.time_value[rows])
+        smile.total_vol[rows] = implied_total_vols(smile.log_moneyness[rows], smile.time_value[rows])
         smile.exercised[rows] = (premium > 0) & (smile.time_value[rows] <= 0)
         rows = rows[np.abs(smile.total_vol[rows] - vol) > PREMIUM_TOLERANCE * vol]
         if not len(rows):

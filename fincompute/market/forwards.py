@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fincompute.fourier.vols import implied_total_vols
 from fincompute.market import products
 from fincompute.market.american import Carry, exercise_premiums
-from fincompute.market.black import total_vols
 from fincompute.market.parity import PRIOR_RATE, Curve, Gaps, Pairs, european_gaps, fit_parity
 from fincompute.market.quotes import Flags, Floats
 from fincompute.market.snapshots import Snapshots, starts_of, typical
@@ -104,7 +104,9 @@ def _outer_vols(pairs: Pairs, curve: Curve, tau: Floats, premium: Floats | float
     """The total vol of each pair's out-of-the-money option, less its premium."""
     forward = curve.forward[pairs.of]
     price = np.where(pairs.strike > forward, pairs.call, pairs.put) - premium
-    return total_vols(np.log(pairs.strike / forward), price * np.exp(curve.rate * tau)[pairs.of] / forward)
+    return implied_total_vols(
+        np.log(pairs.strike / forward), price * np.exp(curve.rate * tau)[pairs.of] / forward
+    )
 
 
 class _AmericanGaps:

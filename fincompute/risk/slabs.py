@@ -4,7 +4,6 @@ A team works on one slab. On a CPU a slab is contiguous and stays in cache. On a
 all the slabs, so that the block is also one matrix for its BLAS.
 """
 
-import math
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -23,7 +22,6 @@ BLOCK_ELEMENTS = {"cpu": 2**19, "cuda": 2**28}
 FEWEST_ROWS = 8
 CACHED_SLABS = 4
 """A block has a multiple of this many slabs, which share each pass over the correlation factor."""
-CACHE_LINE = 64
 
 
 class Workspace:
@@ -45,9 +43,7 @@ class Workspace:
         if self.device.kind == "cuda":
             by_row: Array = self.device.xp.empty((shape[1], shape[0], shape[2]), dtype)
             return by_row.transpose(1, 0, 2)
-        size = math.prod(shape) * dtype.itemsize
-        raw = np.empty(size + CACHE_LINE, np.uint8)
-        return raw[-raw.ctypes.data % CACHE_LINE :][:size].view(dtype).reshape(shape)
+        return self.device.scratch(shape, dtype)
 
     def numbered(self, trials: range | Array) -> Array:
         """Trial numbers with a row a slab. Spare places in the last slab hold trials that nobody reads."""

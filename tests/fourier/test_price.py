@@ -44,6 +44,8 @@ def test_reference_prices_are_met_to_1e_8_of_spot(name):
 
 @given(models((fc.Heston, fc.Bates, fc.VarianceGamma, fc.CGMY)), st.floats(0.2, 10))
 def test_prices_match_a_plain_integral(model, tau):
+    # The textbook formulas cancel as sigma nears 0, and Y 0 or 1. The reference prices cover those.
+    assume(not isinstance(model, fc.Heston | fc.Bates) or model.sigma > 0.05)
     assume(not isinstance(model, fc.CGMY) or min(abs(model.Y), abs(model.Y - 1)) > 0.01)
     strikes = np.array([0.5, 0.9, 1.0, 1.2, 3.0])
     expected = oracle.calls(model, strikes, tau)
