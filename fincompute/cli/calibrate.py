@@ -19,8 +19,9 @@ from fincompute.cli.chain_options import (
 )
 from fincompute.cli.options import DEFAULTS, Options, execute
 from fincompute.cli.output import notice, print_json, print_table
+from fincompute.errors import InputError
 from fincompute.jobs.calibration import CalibrationJob
-from fincompute.market import dropped_rows
+from fincompute.market import dropped_rows, find_files
 from fincompute.models import MODELS
 
 MOST_ROWS = 40
@@ -54,6 +55,8 @@ def calibrate(
     """
     settings = job_settings(paths, model, reading, fitting)
     job = CalibrationJob(**settings, store=options.store, device=options.device)
+    if dropped and dropped.exists() and any(map(dropped.samefile, find_files(job.paths))):
+        raise InputError(f"{dropped} is one of the input files. Give --dropped another path.")
     result = execute(job, options.cluster)
     if dropped:
         from fincompute.report.export import write_csv
@@ -129,7 +132,7 @@ def _print_remarks(rows: list[dict[str, Any]]) -> None:
     ):
         if counts := Counter(name for row in rows for name in row[column]):
             names = ", ".join(
-                name if len(rows) == 1 else f"{name} ({n:,} fits)" for name, n in counts.items()
+                name if len(rows) == 1 else f"{name} ({n:,} of {len(rows):,})" for name, n in counts.items()
             )
             print(f"{meaning}: {names}. See --bound, --fix and --tie.")
     snapshots = [row for row in rows if row["model"] == rows[0]["model"]]

@@ -84,6 +84,7 @@ class FittingJob(Job):
                 self.tie,
                 self.terms,
                 self.seed,
+                self.read.model_dump(mode="json", exclude_defaults=True),
             )
             for model in models
         ]

@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from scipy.stats import norm
@@ -79,8 +80,9 @@ def test_corrections_and_other_settings_add_rows_and_overwrite_none(files, tmp_p
     assert fc.open_results(store)["quotes_hash"] == first["quotes_hash"] and stored_rows(store) == 3
     run_job(CalibrationJob(paths=path, store=store, model=["heston", "vg"], fixed={"vg.theta": -0.1}))
     run_job(CalibrationJob(paths=path, store=store, feller=True))
+    run_job(CalibrationJob(paths=path, store=store, read={"wings": 1}))
     latest = fc.open_results(store)
-    assert latest["model"].values.tolist() == ["heston", "heston", "vg"] and latest["theta"][2] == -0.1
+    assert latest["model"].values.tolist() == ["heston"] * 3 + ["vg"] and latest["theta"][3] == -0.1
 
 
 def test_bad_files_and_copies_are_reported_and_displace_no_fit(files, tmp_path, capsys):
@@ -94,6 +96,14 @@ def test_bad_files_and_copies_are_reported_and_displace_no_fit(files, tmp_path, 
         assert all(row["params"] is None for row in rows if row["status"] != "ok")
     assert (fc.open_results(tmp_path / "s.zarr")["status"] == "ok").sum() == 40
     assert stored_rows(tmp_path / "s.zarr") == 42
+
+
+def test_dropped_rows_are_listed_but_never_over_an_input(files, tmp_path, capsys):
+    path, listing = files / "00.csv", tmp_path / "dropped.csv"
+    _, [row], _ = command(capsys, "calibrate", path, "--dropped", listing)
+    assert pd.read_csv(listing)["reason"].value_counts().to_dict() == row["dropped"]
+    original = path.read_text()
+    assert command(capsys, "calibrate", path, "--dropped", path)[0] == 1 and path.read_text() == original
 
 
 @pytest.mark.parametrize(
