@@ -18,7 +18,7 @@ lint: $(VENV)/.has-lint
 	$(BIN)/ruff format --check .
 	rm -rf build && $(INSTALL) --no-deps --target build/installed .
 	cd build/installed && $(abspath $(BIN))/mypy --config-file $(CURDIR)/pyproject.toml --cache-dir $(CURDIR)/.mypy_cache -p fincompute
-	cd build/installed && $(abspath $(BIN))/lint-imports --config $(CURDIR)/pyproject.toml --no-cache
+	cd build/installed && $(abspath $(BIN))/lint-imports $(CURDIR)/pyproject.toml --no-cache --no-logo
 
 # Peers get the BLAS kernels that their own library would choose. AREAS="calibration risk" runs only those.
 bench: $(VENV)/.has-bench

@@ -87,8 +87,9 @@ def score_runs(runs: Sequence[Sequence[Chain]], models: Sequence[FitSettings], d
 
 def _pair_up(fitted: Sequence[Chain], following: Sequence[Chain]) -> _Pairs:
     before, after = gather(fitted), gather(following)
-    contracts = [_contracts(quotes, chains) for quotes, chains in ((before, fitted), (after, following))]
-    _, held, sold = np.intersect1d(*contracts, return_indices=True)
+    _, held, sold = np.intersect1d(
+        _contracts(before, fitted), _contracts(after, following), return_indices=True
+    )
     puts = [q.forward * q.time_value + np.maximum(q.strike - q.forward, 0) for q in (before, after)]
     forward = before.forward[held]
     return _Pairs(
@@ -128,4 +129,5 @@ def _errors(pairs: _Pairs, settings: FitSettings, fit: dict[str, Array], device:
 def _buckets(quotes: Quotes) -> Array:
     deviations = np.nan_to_num(quotes.log_moneyness / (quotes.vol * np.sqrt(quotes.tau)))
     expiry = np.searchsorted(list(EXPIRIES.values()), quotes.tau)
-    return expiry * len(MONEYNESS) + np.searchsorted(list(MONEYNESS.values()), deviations)
+    moneyness = np.searchsorted(list(MONEYNESS.values()), deviations)
+    return np.asarray(expiry * len(MONEYNESS) + moneyness)

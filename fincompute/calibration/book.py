@@ -79,7 +79,7 @@ def gather(chains: Sequence[Chain]) -> Quotes:
 
 
 def resolved_vols(log_moneyness: Array, time_value: Array, tau: Array) -> Array:
-    return implied_total_vols(log_moneyness, np.maximum(time_value, SMALLEST_VALUE)) / np.sqrt(tau)  # type: ignore[no-any-return]
+    return implied_total_vols(log_moneyness, np.maximum(time_value, SMALLEST_VALUE)) / np.sqrt(tau)
 
 
 def build_book(quotes: Quotes, snapshots: int, loss: Loss) -> tuple[Book, Array]:

@@ -25,13 +25,13 @@ def diagnose(
     surface = price_grid(
         device, settings.model_type, fits.parameters[slice_owner], grid, accuracy_for(TOLERANCE, None)
     )
-    time_value, root_tau = surface.values[0], np.sqrt(grid.tau).repeat(np.diff(grid.edges))
-    total_vol = resolved_vols(grid.log_moneyness, time_value, 1.0)
-    misfit = book.weight * ((total_vol if book.in_vols else time_value) - book.target)
+    time_value, tau = surface.values[0], grid.tau.repeat(np.diff(grid.edges))
+    vol = resolved_vols(grid.log_moneyness, time_value, tau)
+    misfit = book.weight * ((vol * np.sqrt(tau) if book.in_vols else time_value) - book.target)
     loss = np.sqrt(np.add.reduceat(misfit**2, grid.edges[book.first_slice[:-1]]) + book.remainder)
 
     residual = (time_value[point] - quotes.time_value) * quotes.discount * quotes.forward
-    residual_vol = (total_vol / root_tau)[point] - quotes.vol
+    residual_vol = vol[point] - quotes.vol
     has_vol = np.isfinite(quotes.vol)
     with np.errstate(invalid="ignore"):
         squares = np.bincount(quotes.snapshot, np.where(has_vol, residual_vol**2, 0))

@@ -41,7 +41,7 @@ def fitted_model(
     return Fitted(
         kind(*(float(chosen[name]) for name in kind.parameter_names())),
         chosen["symbol"].item(),
-        chosen["time"].values[()],
+        chosen["time"].values.flat[0],
         float(chosen["spot"]),
         tau,
         quotes["forward"].values[first],

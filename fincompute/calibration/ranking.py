@@ -36,9 +36,8 @@ def rank_models(scores: xr.Dataset, models: Sequence[FitSettings]) -> xr.Dataset
     overall = (squares.sum(buckets) / quotes.sum(buckets)) ** 0.5
     rows = scores.drop_dims("batch").sortby(["symbol", "time"])
     change = _parameter_change(rows, models)
-    result = rows.assign(
+    result = rows.assign({measure: overall.sel(measure=measure, drop=True) for measure in MEASURES}).assign(
         rank=("model", overall.sel(measure="next_snapshot").values.argsort(kind="stable").argsort() + 1),
-        **{measure: overall.sel(measure=measure, drop=True) for measure in MEASURES},
         instability=("model", change.mean(axis=1).to_numpy()),
         failed_fits=(rows["status"] != "ok").sum("snapshot"),
         parameter_change=xr.DataArray(change, dims=("model", "parameter")),

@@ -57,17 +57,16 @@ def fit_series(
         np.zeros(count, bool),
         np.full(count, "NaT", "datetime64[ns]"),
     )
-    cold = Previous(settings.first_guess, np.nan, np.datetime64("NaT"))
-    last = Previous(*map(np.array, zip(*(previous or cold for previous in before), strict=True)))
-    last_loss, last_time = np.asarray(last.loss), np.asarray(last.time, "datetime64[ns]")
+    cold = Previous(settings.first_guess, np.nan, np.datetime64("NaT", "ns"))
+    last, last_loss, last_time = map(np.array, zip(*(previous or cold for previous in before), strict=True))
     for position in range(max(map(len, runs))):
         live = np.array([index for index, run in enumerate(runs) if position < len(run)])
         snapshots = np.array([runs[index][position] for index in live])
         fits.started_from[snapshots] = last_time[live]
-        _fit_together(problem, settings, snapshots, last.parameters[live], last_loss[live], fits)
+        _fit_together(problem, settings, snapshots, last[live], last_loss[live], fits)
         good = fits.converged[snapshots]
         live, snapshots = live[good], snapshots[good]
-        last.parameters[live], last_loss[live] = fits.parameters[snapshots], fits.loss[snapshots]
+        last[live], last_loss[live] = fits.parameters[snapshots], fits.loss[snapshots]
         last_time[live] = times[snapshots]
     return fits
 

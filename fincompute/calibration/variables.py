@@ -55,11 +55,10 @@ def as_dataset(columns: Mapping[str, Any], *, single: bool = False) -> xr.Datase
     """Columns as a Dataset. A `single` snapshot's are scalars."""
     variables = {}
     for name, column in columns.items():
-        if name in PER_QUOTE:
-            dims, values = ("quote",), column
-        else:
-            dims, values = ((), column.reshape(())) if single else (("snapshot",), column)
-        variables[name] = xr.Variable(dims, values, attributes(name), fastpath=True)
+        dims = ("quote",) if name in PER_QUOTE else () if single else ("snapshot",)
+        variables[name] = xr.Variable(
+            dims, column if dims else column.reshape(()), attributes(name), fastpath=True
+        )
     return xr.Dataset(variables, attrs={"fincompute_version": __version__})
 
 

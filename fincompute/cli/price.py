@@ -13,13 +13,7 @@ from fincompute.cli.output import as_text, notice, print_json, print_table
 from fincompute.jobs.price import PriceJob
 from fincompute.montecarlo.contracts import Average, BarrierStyle, ContractType, Kind
 from fincompute.montecarlo.method import Precision, Sampling
-from fincompute.montecarlo.results import GREEKS
-
-DOUBTS = {
-    "target_not_reached": "the paths ran out before the standard error reached its target",
-    "all_paths_equal": "every path paid the same, so a rare outcome may be missing; use more paths",
-    "heavy_tail": "the price rests on paths too rare to have been drawn, so it and its error may be too low",
-}
+from fincompute.montecarlo.results import DOUBTS, GREEKS
 
 
 @Parameter(name="*", group="The contract")

@@ -39,7 +39,7 @@ def summation(function: F) -> F:
 
 def cpu_kernel(function: F) -> F:
     """A CPU entry point: serial, free of the GIL, cached on disk, and allowed to allocate."""
-    return cached(numba.njit(**POLICY, nogil=True)(function))
+    return cached(cast(F, numba.njit(**POLICY, nogil=True)(function)))
 
 
 def cached(compiled: F) -> F:

@@ -11,6 +11,7 @@ from fincompute.device.jit import Array, routine
 from fincompute.device.launch import Plugin
 from fincompute.device.team import lanes
 from fincompute.models import Model
+from fincompute.models.model import Transform
 
 LOG_CF, LOG_MOMENT, LOG_ENVELOPE = range(3)
 """What to evaluate. Moments take nodes z = -i p, envelopes real nodes; both come back in the real part."""
@@ -23,9 +24,13 @@ _PARTS = numba.float64[:, ::1]
 _SIGNATURE = numba.void(numba.int64, numba.float64[::1], _PARTS, _PARTS, numba.int64)
 
 
-@cache
 def spectrum_of(model: type[Model]) -> Plugin:
-    constants_of, log_cf, has_moment, ripple = model.transform
+    return _plugin(model.name, model.transform)
+
+
+@cache
+def _plugin(name: str, transform: Transform) -> Plugin:
+    constants_of, log_cf, has_moment, ripple = transform
 
     def spectrum(quantity: int, state: Array, nodes: Array, logs: Array, count: int) -> None:
         constants, tau = constants_of(state), state[-1]
@@ -39,5 +44,5 @@ def spectrum_of(model: type[Model]) -> Plugin:
             for j in lanes(count):
                 logs[0, j] += ripple(nodes[0, j], tau, constants)
 
-    spectrum.__name__ = f"{model.name}_spectrum"
+    spectrum.__name__ = f"{name}_spectrum"
     return Plugin(routine(spectrum), _SIGNATURE)

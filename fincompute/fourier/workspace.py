@@ -45,18 +45,21 @@ def workspaces(device: Device, slots: int, parameters: int, sensitivities: int) 
 @lru_cache(maxsize=8)
 def _allocate(device: Device, slots: int, parameters: int, sensitivities: int, _thread: int) -> Workspace:
     rows = sensitivities + 2  # the last checks the contour's step
-    shapes = Workspace(
-        state=(parameters + 1,),
-        nodes=(2, TILE),
-        logs=(2, TILE),
-        bumped_logs=(2, TILE),
-        weights=(rows, 2, TILE),
-        basis=(2 * CHUNK * WIDTH,),
-        strikes=(3, WIDTH),
-        sums=(rows, WIDTH),
-        values=(rows - 1, WIDTH),
+
+    def each(*shape: int) -> Array:
+        return device.scratch((slots, *shape))
+
+    return Workspace(
+        state=each(parameters + 1),
+        nodes=each(2, TILE),
+        logs=each(2, TILE),
+        bumped_logs=each(2, TILE),
+        weights=each(rows, 2, TILE),
+        basis=each(2 * CHUNK * WIDTH),
+        strikes=each(3, WIDTH),
+        sums=each(rows, WIDTH),
+        values=each(rows - 1, WIDTH),
     )
-    return Workspace(*(device.scratch((slots, *shape)) for shape in shapes))
 
 
 @routine

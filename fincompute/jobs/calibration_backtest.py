@@ -42,7 +42,7 @@ class CalibrationBacktestJob(ChainFilesJob):
         return (*models, BASELINE)
 
     @property
-    def fit_settings(self) -> list[FitSettings]:  # type: ignore[override]
+    def fit_settings(self) -> list[FitSettings]:
         """The baseline takes none of the limits that are meant for the models."""
         return [FitSettings(BASELINE, s.loss) if s.model == BASELINE else s for s in super().fit_settings]
 
@@ -95,7 +95,7 @@ class CalibrationBacktestJob(ChainFilesJob):
 
 
 def _refusals(chains: list[Chain]) -> dict[str, xr.Variable]:
-    kinds = {"symbol": object, "time": "datetime64[ns]", "status": object, "reason": object}
+    kinds = {"symbol": "object", "time": "datetime64[ns]", "status": "object", "reason": "object"}
     return {
         f"refused_{name}": xr.Variable(
             "refused",

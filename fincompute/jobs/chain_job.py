@@ -144,13 +144,16 @@ def read_groups(
         starts = thread_map(lambda file: min(map(_stamp, _read(file, settings))), files)
         files = [file for _, file in sorted(zip(starts, files, strict=True))]
     groups = _grouped(files)
+
+    def read(group: list[Path]) -> list[Chain]:
+        chains = [chain for file in thread_map(partial(_read, settings=settings), group) for chain in file]
+        return sorted(chains, key=lambda chain: (chain.symbol, _stamp(chain)))
+
     with ThreadPoolExecutor(1, "fincompute-reader") as reader:
-        start = partial(reader.submit, thread_map, partial(_read, settings=settings))
-        reading = start(groups[0])
+        reading = reader.submit(read, groups[0])
         for following in [*groups[1:], []]:
-            chains = [chain for file in reading.result() for chain in file]
-            reading = start(following)
-            yield sorted(chains, key=lambda chain: (chain.symbol, _stamp(chain))), not following
+            chains, reading = reading.result(), reader.submit(read, following)
+            yield chains, not following
 
 
 def _grouped(files: list[Path]) -> list[list[Path]]:

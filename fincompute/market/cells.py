@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
-import dateutil.parser  # type: ignore[import-untyped]
+import dateutil.parser
 import numpy as np
 from numpy.typing import NDArray
 

@@ -24,6 +24,11 @@ from fincompute.montecarlo.simulation import Simulation
 
 FOURIER_TOLERANCE = 1e-8
 GREEKS = ("delta", "gamma", "vega")
+DOUBTS = {
+    "target_not_reached": "the paths ran out before the standard error reached its target",
+    "all_paths_equal": "every path paid the same, so a rare outcome may be missing; use more paths",
+    "heavy_tail": "the price rests on paths too rare to have been drawn, so it and its error may be too low",
+}
 VARIABLES = {
     "price": ("currency", "price"),
     "stderr": ("currency", "standard error of the price"),

@@ -50,7 +50,7 @@ def compute(problem: Problem, batch: Batch) -> Tally:
     sums = device.xp.zeros((items, len(problem.contracts) + 2, problem.quantity_count, 4))
     slots = slot_count(device, items, grain=-(-THREAD_WORK // (share.item_paths * problem.path_work)))
     if (terminal := problem.terminal()) is not None:
-        rows = _aligned(device, (slots, TILE), method.dtype)
+        rows = _zeros(device, (slots, TILE), method.dtype)
         price_terminal(device, items, share, device.put(terminal), rows, sums, slots=slots)
     else:
         _launch(device, problem, share, bump, _scratch(device, problem, slots), sums)
@@ -110,15 +110,13 @@ def _scratch(device: Device, problem: Problem, slots: int) -> Scratch:
         (TILE, dates),
     ]
     slots = max(1, min(slots, MOST_SCRATCH_BYTES // (sum(map(math.prod, shapes)) * np.dtype(dtype).itemsize)))
-    return Scratch(*(_aligned(device, (slots, *shape), dtype) for shape in shapes))
+    return Scratch(*(_zeros(device, (slots, *shape), dtype) for shape in shapes))
 
 
-def _aligned(device: Device, shape: tuple[int, ...], dtype: str) -> Array:
-    """Zeros that start on a cache line, so that no vector straddles two. CuPy's always do."""
-    size = math.prod(shape)
-    spare: Array = device.xp.zeros(size + 16, dtype)
-    start = -spare.ctypes.data % 64 // spare.itemsize if device.xp is np else 0
-    return spare[start : start + size].reshape(shape)
+def _zeros(device: Device, shape: tuple[int, ...], dtype: str) -> Array:
+    array = device.scratch(shape, dtype)
+    array.fill(0)
+    return array
 
 
 def _launch(

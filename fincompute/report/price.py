@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
+from fincompute.montecarlo.results import DOUBTS
 from fincompute.report.drawing import GREY, INK, legend, line, logarithmic, marks
 from fincompute.report.page import Chart, Page, Panel, Table, as_text, counted, spread_over, with_error
 from fincompute.report.source import Source
@@ -33,7 +34,7 @@ def price_page(source: Source) -> Page:
         ]
         table.insert(3, "95% interval", intervals)
     flags = [
-        f"The price of {row.description} is in doubt: {row.status.replace('_', ' ')}."
+        f"The price of {row.description} is in doubt: {DOUBTS[row.status]}."
         for row in rows.itertuples()
         if row.status != "ok"
     ]

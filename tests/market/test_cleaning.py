@@ -20,7 +20,7 @@ def test_forwards_from_rounded_quotes_are_within_a_basis_point(rate, dividend, s
     spot, tick = scale
     chain = made.one(made.quotes(spot=spot, tick=tick, rate=rate, dividend=dividend))
     assert forward_error(chain, spot, rate - dividend) < 1e-4
-    np.testing.assert_allclose(chain.discount, np.exp(-rate * chain.tau), atol=3e-4)
+    np.testing.assert_allclose(chain.discount, np.exp(-rate * chain.tau), atol=5 * tick / spot)
 
 
 def test_stale_quotes_do_not_move_the_forward():
