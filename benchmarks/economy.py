@@ -88,6 +88,7 @@ def against_sequence_jacobian() -> Iterator[Figure]:
 
 
 def sizes() -> Iterator[Figure]:
+    solve()
     for axis in ("wealth_points", "price_points", "agents", "periods"):
         small, large = (
             best_time(partial(solve, **{axis: size}), budget=0.5, warm=False) for size in (4000, 16000)

@@ -8,6 +8,8 @@ price, and no grid of prices is needed.
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from fincompute.device.jit import Array, formula, routine
 from fincompute.device.launch import TeamKernel
 from fincompute.device.maths import exp, log
@@ -63,14 +65,15 @@ def choose_bonds(
         if not lowest < x < highest:
             bonds[i], slope[i] = wealth[0] if x <= lowest else wealth[last], 0.0
             continue
-        while cell + LEAP < last and knots[cell + LEAP] <= x:
+        while cell + LEAP < last and knots[np.uint64(cell + LEAP)] <= x:  # unsigned, an index cannot wrap
             cell += LEAP
-        while knots[cell + 1] <= x:
+        while knots[np.uint64(cell + 1)] <= x:
             cell += 1
-        saving_rate = (wealth[cell + 1] - wealth[cell]) / (knots[cell + 1] - knots[cell])
-        bought = wealth[cell] + saving_rate * (x - knots[cell])
-        bonds[i] = bought
-        slope[i] = -saving_rate * ((x + income - price * bought) * elasticity + bought)
+        below, above = np.uint64(cell), np.uint64(cell + 1)
+        saving_rate = (wealth[above] - wealth[below]) / (knots[above] - knots[below])
+        bonds[i], slope[i] = wealth[below] + saving_rate * (x - knots[below]), saving_rate
+    for i in lanes(len(wealth)):
+        slope[i] *= -((wealth[i] + income - price * bonds[i]) * elasticity + bonds[i])
     sync()
 
 

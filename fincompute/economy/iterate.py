@@ -25,7 +25,7 @@ class Stage(NamedTuple):
     """The share of households at the grid's top that counts as binding. Few points smear the tail."""
 
 
-ROUGH_STAGES = (Stage(48, 3e-3, 1e-3), Stage(160, 3e-5, 1e-5))
+ROUGH_STAGES = (Stage(32, 3e-3, 1e-3), Stage(100, 3e-5, 1e-5))
 
 
 class Iterate(NamedTuple):

@@ -66,23 +66,29 @@ class Market(NamedTuple):
 
 
 @summation
-def _weighted_sum(mass: Array, values: Array) -> float:
-    share = 0.0
+def _demand(mass: Array, choice: Choice) -> tuple[float, float]:
+    """Mean bond holdings, and their derivative in the price."""
+    demand, gradient = 0.0, 0.0
     for e in range(len(mass)):
-        weights, row = mass[e], values[e]
-        for j in lanes(len(row)):
-            share += weights[j] * row[j]
-    return team_sum(share)
+        weights, bonds, slope = mass[e], choice.bonds[e], choice.slope[e]
+        for j in lanes(len(weights)):
+            demand += weights[j] * bonds[j]
+            gradient += weights[j] * slope[j]
+    return team_sum(demand), team_sum(gradient)
 
 
 @summation
-def _share_at(limit: float, mass: Array, bonds: Array) -> float:
-    share = 0.0
-    for e in range(len(mass)):
-        weights, row = mass[e], bonds[e]
-        for j in lanes(len(row)):
-            share += weights[j] * (row[j] <= limit)
-    return team_sum(share)
+def _follow_tangent(market: Market, step: float) -> tuple[float, float]:
+    """Move the choices by a small step in the price. Gives mean bond holdings, and the share at the limit."""
+    bottom, top = market.wealth[0], market.wealth[len(market.wealth) - 1]
+    demand, constrained = 0.0, 0.0
+    for e in range(len(market.mass)):
+        weights, bonds, slope = market.mass[e], market.choice.bonds[e], market.choice.slope[e]
+        for j in lanes(len(weights)):
+            bonds[j] = bought = min(max(bonds[j] + slope[j] * step, bottom), top)
+            demand += weights[j] * bought
+            constrained += weights[j] * (bought <= bottom)
+    return team_sum(demand), team_sum(constrained)
 
 
 @summation
@@ -98,18 +104,8 @@ def _distance_moved(mass: Array, before: Array) -> float:
 
 
 @routine
-def _follow_tangent(wealth: Array, choice: Choice, step: float) -> None:
-    """Move the choices by a small step in the price, and keep them on the grid."""
-    bottom, top = wealth[0], wealth[len(wealth) - 1]
-    for e in range(len(choice.bonds)):
-        bonds, slope = choice.bonds[e], choice.slope[e]
-        for j in lanes(len(bonds)):
-            bonds[j] = min(max(bonds[j] + slope[j] * step, bottom), top)
-
-
-@routine
-def clear_market(market: Market, gamma: float, price: float, tolerance: float) -> tuple[float, float]:
-    """The price at which demand is zero, and the demand left: NaN if there is no such price.
+def clear_market(market: Market, gamma: float, price: float, tolerance: float) -> tuple[float, float, float]:
+    """The price at which demand is zero, the demand left (NaN on failure), and the share constrained.
 
     Newton's method from a guess, kept in a bracket. The last step is small enough to take along the policy's
     tangent, so a good guess costs one evaluation.
@@ -120,17 +116,16 @@ def clear_market(market: Market, gamma: float, price: float, tolerance: float) -
         for e in range(len(mass)):
             choice = Choice(knots[e], bonds[e], slope[e])
             choose_bonds(market.policy[e], wealth, market.income[e], price, gamma, choice)
-        demand, gradient = _weighted_sum(mass, bonds), _weighted_sum(mass, slope)
+        demand, gradient = _demand(mass, market.choice)
         step = -demand / gradient if gradient < 0 else math.inf
         if abs(step) < 0.1 * math.sqrt(tolerance) * price:
-            _follow_tangent(wealth, market.choice, step)
-            excess = _weighted_sum(mass, bonds)
+            excess, constrained = _follow_tangent(market, step)
             if abs(excess) <= -wealth[0] * max(1e-4 * tolerance, 1e-13):
-                return price + step, excess
+                return price + step, excess, constrained
         low, high = (price, high) if demand > 0 else (low, price)
         lowest, highest = max(low, price / 2), min(high, 2 * price)
         price = price + step if lowest < price + step < highest else (lowest + highest) / 2
-    return price, math.nan
+    return price, math.nan, math.nan
 
 
 @routine
@@ -180,10 +175,9 @@ def simulate(
             else:
                 _mix_histogram(chances, moved, mass)
             before = price
-            price, excess = clear_market(market, gamma, price, tolerance)
+            price, excess, constrained = clear_market(market, gamma, price, tolerance)
             if math.isnan(excess) or steps_left == 0:
                 return
-            constrained = _share_at(wealth[0], mass, choice.bonds)
             for e in range(len(mass)):
                 if len(weights):
                     block = agents.positions[agents.starts[e] : agents.starts[e + 1]]
