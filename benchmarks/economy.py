@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import fincompute as fc
-from benchmarks.harness import Figure, best_time, duration, run_command, speedup
+from benchmarks.harness import Figure, best_time, duration, speedup
 from fincompute.economy.problem import Problem, Solver
 from fincompute.jobs import run_job
 from fincompute.jobs.economy import EconomyJob
@@ -148,11 +148,6 @@ def uses() -> Iterator[Figure]:
 
 def interfaces() -> Iterator[Figure]:
     from fincompute.flows import Session
-
-    imports = [sys.executable, "-c", "import cyclopts, numba, pydantic, rich.table, xarray"]
-    libraries = best_time(lambda: subprocess.run(imports, check=True), budget=2)
-    command = best_time(lambda: run_command("economy", "--device", "cpu", "--json"), budget=3)
-    yield Figure("`fincompute economy`, beyond importing libraries", command - libraries, "s", 1, True)
 
     grid = {f"economy.{name}": values[:4] for name, values in SWEEP.items()}
     jobs = {

@@ -1,5 +1,6 @@
 """The command line. A command's module is imported only when it runs; `options.py` says how to write one."""
 
+import atexit
 import gc
 import os
 import sys
@@ -44,6 +45,7 @@ for parent, commands in ((app, COMMANDS), (backtest, BACKTESTS)):
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. A user's mistake is one message on standard error, and exit status 1."""
     gc.set_threshold(50_000)  # importing makes a great many objects, and little garbage
+    atexit.register(gc.freeze)  # and nothing needs collecting on the way out
     # Failures reach the user as our one message. Prefect's server still gets its full logs.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     try:

@@ -19,6 +19,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core import caching
+from numba.core.runtime import rtsys
 
 from fincompute.device.reach import enclosed_values, referenced_globals
 
@@ -96,7 +97,7 @@ class KernelCache(caching.Cache):  # type: ignore[misc]
         return str(cache_folder())
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        rtsys.initialize(context)  # all that loading needs; numba's own cache imports the whole compiler here
         with contextlib.suppress(OSError):
             if stored := self._file(signature, context.codegen()).load("kernel"):
                 return self._impl.rebuild(context, stored)

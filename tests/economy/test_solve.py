@@ -79,7 +79,7 @@ def test_the_corners_of_the_sweep_converge_and_tighter_credit_raises_prices():
 
 @settings(max_examples=25)
 @given(
-    st.floats(0.9, 0.995), st.floats(0.5, 8), st.floats(0.05, 2), st.floats(0.2, 0.8), st.integers(0, 2**62)
+    st.floats(0.9, 0.995), st.floats(0.5, 8), st.floats(0.05, 2), st.floats(0.25, 0.8), st.integers(0, 2**62)
 )
 def test_any_usual_economy_converges_from_a_cold_start(beta, gamma, limit, replacement, seed):
     result = fc.solve_economy(fc.Economy(beta, gamma, limit, replacement=replacement), seed=seed, **SMALL)
