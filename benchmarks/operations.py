@@ -123,10 +123,10 @@ def write_chains(folder: Path, snapshots: int) -> list[Path]:
 def long_history(files: list[Path], folder: Path) -> Iterator[Figure]:
     history = folder / "history.zarr"
     peaks = subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, history, *files]).split()
-    halfway, whole = (int(peak) / 1024 for peak in (peaks[len(peaks) // 2], peaks[-1]))
-    detail = f"{whole:.0f} MB with the result in memory; {halfway:.0f} MB"
+    quarter, whole = (int(peak) / 1024 for peak in (peaks[len(peaks) // 4], peaks[-1]))
+    detail = f"{whole:.0f} MB with the result in memory; {quarter:.0f} MB"
     yield Figure(
-        "Peak memory of 100,000 snapshots over that halfway", whole / halfway, "x", 1.25, True, detail
+        "Peak memory of 100,000 snapshots over that at 25,000", whole / quarter, "x", 1.25, True, detail
     )
     assert (open_results(history)["status"] == "ok").sum() == len(files) * SNAPSHOTS_A_FILE
     yield Figure("Opening their parameter history", best_time(partial(open_results, history)), "s", 1, True)

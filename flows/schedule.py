@@ -17,8 +17,6 @@ from uuid import UUID
 
 import httpx
 import xarray as xr
-from fincompute.cluster.service import ClusterError
-from fincompute.flows.workload import run_stages
 from prefect import flow, get_client
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas import FlowRun, StateType
@@ -32,7 +30,9 @@ from prefect.settings import PREFECT_API_REQUEST_TIMEOUT, PREFECT_CLIENT_MAX_RET
 from prefect.states import Cancelled, Crashed, Pending
 from pydantic import ValidationError
 
+from fincompute.cluster.service import ClusterError
 from fincompute.errors import FincomputeError, InputError
+from fincompute.flows.workload import run_stages
 from fincompute.jobs import Job
 from fincompute.jobs.runner import Workers
 from fincompute.jobs.schedule import Schedule

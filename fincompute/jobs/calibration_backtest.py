@@ -1,9 +1,8 @@
 """Rank models by how their fits hold up over a history of option files."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -58,7 +57,7 @@ class CalibrationBacktestJob(ChainFilesJob):
                 store.append("scores", scored, along=("snapshot", "batch"))
 
             with closing(self._runs(files, refused)) as runs:
-                batches = islice(in_batches(runs, self.device_kind), store.size("batch", "scores"), None)
+                batches = in_batches(_after(store.size("snapshot", "scores"), runs), self.device_kind)
                 yield Round(
                     "Fitting and scoring",
                     partial(score_batch, self.device, self.fit_settings),
@@ -92,6 +91,13 @@ class CalibrationBacktestJob(ChainFilesJob):
                     usable.append(chain)
                     latest[chain.symbol] = chain.time
             yield from map(Run, cutter.cut(usable, last))
+
+
+def _after(scored: int, runs: Iterable[Run]) -> Iterator[Run]:
+    """The runs beyond so many scored snapshots. Batches are not counted: their size depends on the device."""
+    for run in runs:
+        if (scored := scored - (len(run.chains) - 1)) < 0:
+            yield run
 
 
 def _refusals(chains: list[Chain]) -> dict[str, xr.Variable]:

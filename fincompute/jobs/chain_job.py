@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -23,7 +24,7 @@ from fincompute.models import model_class
 
 GROUP_BYTES = 2**24
 """Files are read in groups of about this size on disk, so memory does not grow with their number."""
-LONGEST_WAIT = 2**22
+LONGEST_WAIT = 2**20
 """The most quotes that wait for their runs to fill. Past it, runs are cut short."""
 
 
@@ -199,4 +200,6 @@ class RunCutter:
             while len(series) >= needed:
                 runs.append(series[: length + self._overlap])
                 del series[: len(runs[-1]) - self._overlap]
+            # A chain's arrays are views, which would keep its whole file in memory while it waits.
+            series[:] = [deepcopy(chain) if chain.tau.base is not None else chain for chain in series]
         return runs

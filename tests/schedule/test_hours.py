@@ -4,9 +4,9 @@ from zoneinfo import ZoneInfo
 
 import pandas as pd
 import pytest
-from fincompute.flows.schedule import next_run
 
 from fincompute.cli import main
+from fincompute.flows.schedule import next_run
 from fincompute.jobs.alerts import Feeds
 from fincompute.jobs.schedule import Schedule
 

@@ -15,13 +15,13 @@ import httpx
 import numpy as np
 import pytest
 from distributed import Client
-from fincompute.flows.schedule import RunCancelledError, deployed
-from fincompute.flows.session import start_server
-from fincompute.flows.workload import reporting_to
 from prefect import get_client
 from prefect.states import Cancelling
 
 from fincompute import open_results
+from fincompute.flows.schedule import RunCancelledError, deployed
+from fincompute.flows.session import start_server
+from fincompute.flows.workload import reporting_to
 from fincompute.jobs.runner import Threads
 from fincompute.jobs.schedule import Schedule
 from fincompute.market.synthetic import made_series

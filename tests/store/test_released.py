@@ -1,0 +1,60 @@
+"""Stores that a release wrote open whole in every later version.
+
+Each archive in `released/` holds a store of every kind, and in `digests.json` a hash of each variable as it was
+written. A new format adds an archive; none is ever made again.
+"""
+
+import hashlib
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import fincompute as fc
+from fincompute.jobs import run_job
+from fincompute.jobs.calibration import CalibrationJob
+from fincompute.jobs.kinds import KINDS
+from fincompute.store.reader import FORMAT_VERSION
+
+RELEASED = Path(__file__).with_name("released")
+
+
+@pytest.fixture(scope="module", params=range(1, FORMAT_VERSION + 1))
+def folder(request, tmp_path_factory):
+    unpacked = tmp_path_factory.mktemp("released")
+    shutil.unpack_archive(RELEASED / f"format-{request.param}.zip", unpacked)
+    return unpacked
+
+
+def digests(store):
+    result = fc.open_results(store, quotes=True, superseded=True)
+    values = {
+        name: (array.dims, np.asarray(array.values).tolist()) for name, array in result.variables.items()
+    }
+    return {name: hashlib.sha256(repr(value).encode()).hexdigest()[:12] for name, value in values.items()}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", [*KINDS, "sweep"])
+def test_every_variable_reads_as_it_was_written(folder, kind):
+    written = json.loads((folder / "digests.json").read_text())[kind]
+    assert written.items() <= digests(folder / f"{kind}.zarr").items()
+    assert set(xr.open_zarr(folder / f"{kind}.zarr").load().variables) <= set(written)
+
+
+@pytest.mark.parametrize("kind", [*KINDS, "sweep"])
+def test_it_can_still_be_exported(folder, kind, tmp_path):
+    fc.export_results(folder / f"{kind}.zarr", tmp_path / "main.csv")
+    assert len((tmp_path / "main.csv").read_text().splitlines()) > 1
+
+
+def test_a_history_can_still_be_added_to(folder, tmp_path):
+    store = shutil.copytree(folder / "calibration.zarr", tmp_path / "history.zarr")
+    before = fc.open_results(store, quotes=True)
+    run_job(CalibrationJob(generated={"snapshots": 1}, model="vg", store=str(store)))
+    assert fc.open_results(store, model="vg")["status"].values.tolist() == ["ok"]
+    kept = fc.open_results(store, quotes=True, model=["heston", "bs"])
+    xr.testing.assert_equal(kept[list(before)], before)
