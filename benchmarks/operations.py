@@ -80,23 +80,24 @@ def overheads(session: Session, folder: Path) -> Iterator[Figure]:
 
 
 def workloads(files: list[Path]) -> dict[str, tuple[Job, Job]]:
-    """A small job that loads the kernels, and a large one to time."""
+    """A small job that loads the kernels, and one of about a minute to time."""
     var = partial(VarJob, model="gbm", generated={"stocks": 1024}, device="cpu")
     option = {"parameters": {"sigma": 0.2}, "spot": 100, "contract": {"strike": 100, "tau": 1.0}}
     price = partial(PriceJob, **option, method="monte-carlo", seed=0, device="cpu")
     economy = EconomyJob(device="cpu")
     return {
-        "calibration": tuple(CalibrationJob(paths=some, device="cpu") for some in (files[:2], files[:30])),
-        "Monte Carlo": (price(paths=10**7), price(paths=4 * 10**9)),
-        "value at risk": (var(trials=2**18), var(trials=3 * 2**19)),
+        "calibration": tuple(
+            CalibrationJob(paths=some, model=["heston", "vg"], device="cpu") for some in (files[:2], files)
+        ),
+        "Monte Carlo": (price(paths=10**7), price(paths=10**11)),
+        "value at risk": (var(trials=2**18), var(trials=2**24 + 2**22)),
         "a sweep of economies": tuple(
-            sweep_of(economy, {"economy.gamma": np.linspace(1, 5, n)}) for n in (8, 60)
+            sweep_of(economy, {"economy.gamma": np.linspace(1, 5, n)}) for n in (8, 1500)
         ),
     }
 
 
 def flow_against_threads(name: str, session: Session, small: Job, large: Job, folder: Path) -> Figure:
-    """Shorter jobs than the target's minute, which is harder on the flow: its fixed costs weigh more."""
     seconds = []
     for place, run in enumerate((run_job, session.run)):
         with limit_threads(2):

@@ -1,7 +1,7 @@
 """Stores that a release wrote open whole in every later version.
 
-Each archive in `released/` holds a store of every kind, and in `digests.json` a hash of each variable as it was
-written. A new format adds an archive; none is ever made again.
+Each archive in `released/` holds a store of every kind, and in `digests.json` a hash of each variable as it
+was written. A new format adds an archive; none is ever made again.
 """
 
 import hashlib
