@@ -9,9 +9,10 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import binding, ir
-from numba import types
+from llvmlite import ir
+from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
 from fincompute.device.choice import Device
@@ -20,7 +21,9 @@ from fincompute.risk.slabs import CACHED_SLABS, WIDTH, as_matrix
 
 CPU_WIDTH = WIDTH["cpu"]
 TILE_ROWS = 6
-TILE_BYTES = 256 if binding.get_host_cpu_features().get("avx512f") else 64  # as the registers allow
+TILE_BYTES = (
+    256 if "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features()) else 64
+)  # as registers allow
 CACHED_BYTES = 2**19
 """The normals that stay in the second-level cache while the matrix streams past them."""
 GPU_PANEL_ROWS = 128
