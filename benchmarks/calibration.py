@@ -91,7 +91,7 @@ def on_other_inputs():
     theirs = pyfeng.HestonCos(
         TYPICAL.v0, mr=TYPICAL.kappa, theta=TYPICAL.theta, vov=TYPICAL.sigma, rho=TYPICAL.rho
     )
-    theirs.n_cos = 256
+    theirs.n_cos, theirs.pricing_formula = 192, "lefloch"
     for count in (1, 100_000):
         strikes = random.uniform(60, 150, count)
         ours = best_time(

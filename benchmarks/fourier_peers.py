@@ -38,7 +38,7 @@ def pyfeng_calls(name, x, spot, rate, tau, strikes, setting):
         model = pyfeng.VarGammaCos(x[0], nu=x[1], theta=x[2], intr=rate)
     else:
         model = pyfeng.CgmyCos(intr=rate, **dict(zip("CGMY", x, strict=True)))
-    model.n_cos, model.L = setting
+    model.n_cos, model.L, model.pricing_formula = *setting, "lefloch"
     return model.price(strikes, spot, tau, cp=-1) + spot - strikes * np.exp(-rate * tau)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import xarray as xr
 
 from fincompute import __version__
+from fincompute.datasets import assemble
 from fincompute.models import MODELS
 
 PER_SNAPSHOT = {
@@ -59,7 +60,7 @@ def as_dataset(columns: Mapping[str, Any], *, single: bool = False) -> xr.Datase
         variables[name] = xr.Variable(
             dims, column if dims else column.reshape(()), attributes(name), fastpath=True
         )
-    return xr.Dataset(variables, attrs={"fincompute_version": __version__})
+    return assemble(variables, {"fincompute_version": __version__})
 
 
 @cache

@@ -9,7 +9,6 @@ import hashlib
 import inspect
 import logging
 import os
-import pickle
 import sys
 from collections.abc import Iterator
 from functools import cache
@@ -99,8 +98,8 @@ class KernelCache(caching.Cache):  # type: ignore[misc]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)  # all that loading needs; numba's own cache imports the whole compiler here
-        # A user's function may come from a module that this process cannot import.
-        with contextlib.suppress(OSError, ImportError, EOFError, pickle.UnpicklingError):
+        # An entry may be damaged, or hold a user's function from a module that this process cannot import.
+        with contextlib.suppress(Exception):
             if stored := self._file(signature, context.codegen()).load("kernel"):
                 return self._impl.rebuild(context, stored)
         log.info("Compiling %s; later runs load it from the cache", self._function.__name__.strip("_"))

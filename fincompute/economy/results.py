@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from fincompute import __version__
+from fincompute.datasets import assemble
 from fincompute.device.jit import Array
 from fincompute.economy.iterate import Iterate
 from fincompute.economy.parameters import PREFERENCES
@@ -122,8 +123,9 @@ def as_dataset(problem: Problem, values: Values, leading: tuple[str, ...] = ()) 
         _, units, long_name = VARIABLES[name]
         attrs = {"long_name": long_name} | ({"units": units} if units else {})
         variables[name] = xr.Variable((*leading, *_dims(problem, name)), value, attrs)
-    coords: dict[Any, Any] = {name: variables.pop(name) for name in COORDINATES if name in variables}
-    sizes = {dim: size for variable in variables.values() for dim, size in variable.sizes.items()}
+    sizes = {
+        dim: size for each in variables.values() for dim, size in zip(each.dims, each.shape, strict=True)
+    }
     firsts = {
         "regime": 0,
         "last_regime": 0,
@@ -131,8 +133,10 @@ def as_dataset(problem: Problem, values: Values, leading: tuple[str, ...] = ()) 
         "period": problem.solver.discarded,
         "pass_number": 1,
     }
-    coords |= {dim: first + np.arange(sizes[dim]) for dim, first in firsts.items() if dim in sizes}
-    return xr.Dataset(variables, coords, provenance("economy", problem.solver))
+    labels = {
+        dim: xr.Variable(dim, first + np.arange(sizes[dim])) for dim, first in firsts.items() if dim in sizes
+    }
+    return assemble(variables | labels, provenance("economy", problem.solver), variables.keys() & COORDINATES)
 
 
 def provenance(kind: str, solver: Solver) -> dict[str, Any]:

@@ -207,7 +207,8 @@ def _from_frame(frame: Any, choose: Chooser | None, strict: bool) -> Table:
         except (pa.ArrowException, OverflowError):  # cells of mixed types
             return _plain(pa.array(series.astype("string"), from_pandas=True))
 
-    columns = {position: convert(frame.iloc[:, position]) for position in chosen_columns(header, choose)}
+    series = [each for _, each in frame.items()]
+    columns = {position: convert(series[position]) for position in chosen_columns(header, choose)}
     return Table(FRAME, header, columns, np.arange(1, len(frame) + 1), strict=strict)
 
 

@@ -11,6 +11,7 @@ import xarray as xr
 from scipy.special import stdtrit
 
 from fincompute import __version__, fourier
+from fincompute.datasets import assemble
 from fincompute.device.jit import Array, cpu_kernel
 from fincompute.errors import InputError
 from fincompute.models import Model
@@ -106,7 +107,7 @@ def price_dataset(simulation: Simulation, alone: bool) -> xr.Dataset:
     for name, column in (("trace_price", trace.price), ("trace_stderr", trace.stderr)):
         dims = ("checkpoint",) if alone else ("checkpoint", "contract")
         variables[name] = described(name, dims, column[:, 0] if alone else column)
-    return xr.Dataset(variables, attrs=provenance(problem, ", ".join(dict.fromkeys(trace.device))))
+    return assemble(variables, provenance(problem, ", ".join(dict.fromkeys(trace.device))))
 
 
 def fourier_dataset(
@@ -129,7 +130,7 @@ def fourier_dataset(
     if greeks:
         variables["vega"].attrs |= slopes["vega"].attrs
     made_by = _market(model, curve, tau.max()) | {"method": "fourier", "tolerance": FOURIER_TOLERANCE}
-    return xr.Dataset(variables, attrs=made_by | {"device": "cpu", "version": __version__})
+    return assemble(variables, made_by | {"device": "cpu", "version": __version__})
 
 
 def _by_contract(columns: dict[str, Array], contracts: Sequence[Contract], alone: bool) -> dict[str, Any]:

@@ -21,9 +21,8 @@ from fincompute.risk.slabs import CACHED_SLABS, WIDTH, as_matrix
 
 CPU_WIDTH = WIDTH["cpu"]
 TILE_ROWS = 6
-TILE_BYTES = (
-    256 if "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features()) else 64
-)  # as registers allow
+TILE_BYTES = 256 if "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features()) else 64
+"""As wide as the registers allow."""
 CACHED_BYTES = 2**19
 """The normals that stay in the second-level cache while the matrix streams past them."""
 GPU_PANEL_ROWS = 128

@@ -6,6 +6,7 @@ from typing import Any
 import xarray as xr
 
 from fincompute import __version__
+from fincompute.datasets import assemble
 
 MONEY, NUMBER = "money", "1"
 ESTIMATE, SHARE = ("horizon", "level"), ("horizon", "level", "position")
@@ -61,5 +62,7 @@ def dataset(descriptions: Descriptions, values: Mapping[str, Any], attrs: Mappin
     variables = {}
     for name, value in values.items():
         dims, units, long_name = descriptions[name]
-        variables[name] = (dims, value, {"long_name": long_name} | ({"units": units} if units else {}))
-    return xr.Dataset(variables, attrs={**attrs, "fincompute_version": __version__})
+        variables[name] = xr.Variable(
+            dims, value, {"long_name": long_name} | ({"units": units} if units else {})
+        )
+    return assemble(variables, {**attrs, "fincompute_version": __version__})
