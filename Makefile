@@ -4,7 +4,7 @@ CUDA ?= 13
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint bench gpu-check constraints
+.PHONY: demo test lint bench bench-avx2 gpu-check constraints
 
 demo: $(VENV)/.has-library
 	$(BIN)/fincompute demo
@@ -23,6 +23,12 @@ lint: $(VENV)/.has-lint
 # Peers get the BLAS kernels that their own library would choose. AREAS="calibration risk" runs only those.
 bench: $(VENV)/.has-bench
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(AREAS)
+
+# As on a CPU without AVX-512, for the peers too.
+bench-avx2: $(VENV)/.has-bench
+	env -u OPENBLAS_L2_SIZE NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2 OPENBLAS_CORETYPE=Haswell \
+		NPY_DISABLE_CPU_FEATURES="X86_V4 AVX512_ICL AVX512_SPR" MKL_ENABLE_INSTRUCTIONS=AVX2 \
+		XLA_FLAGS=--xla_cpu_max_isa=AVX2 $(BIN)/python -m benchmarks $(AREAS)
 
 gpu-check: $(VENV)/.has-cuda$(CUDA)
 	$(INSTALL) pytest pytest-xdist hypothesis QuantLib

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import os
 import pkgutil
 
 import benchmarks
@@ -10,6 +11,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("areas", nargs="*", help="module names; all by default")
 parser.add_argument("--gpu", action="store_true", help="measure the GPU targets instead")
 options = parser.parse_args()
+os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "ERROR")
 
 modules = [module.name for module in pkgutil.iter_modules(benchmarks.__path__) if module.name != "__main__"]
 for area in options.areas or modules:

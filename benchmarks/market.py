@@ -54,9 +54,13 @@ def _inputs(folder: Path) -> tuple[Path, Path]:
     return folder / "intraday.csv.gz", folder / "daily"
 
 
+def _read_csv(path: Path) -> list[pd.DataFrame]:
+    return [pd.read_csv(file) for file in find_files(path)]
+
+
 def _against_pandas(name: str, path: Path) -> Figure:
     ours = best_time(lambda: fc.read_chains(path), budget=2)
-    theirs = best_time(lambda: [pd.read_csv(file) for file in find_files(path)], budget=2)
+    theirs = best_time(lambda: _read_csv(path), budget=2)
     detail = f"{duration(ours)}; pandas {duration(theirs)}"
     return Figure(f"Reading and cleaning {name}, over read_csv", ours / theirs, "x", 2, True, detail)
 
@@ -98,7 +102,8 @@ def _copies(source: Path, target: Path, copies: int) -> Path:
 
 def _growth(name: str, small: Path, large: Path) -> Figure:
     once, tenfold = best_time(lambda: fc.read_chains(small)), best_time(lambda: fc.read_chains(large))
-    detail = f"{duration(tenfold)}; {duration(once)}"
+    pandas = [best_time(lambda path=path: _read_csv(path), warm=False) for path in (small, large)]
+    detail = f"{duration(tenfold)}; {duration(once)}; read_csv takes {pandas[1] / pandas[0]:.1f} times as long"
     return Figure(f"Time to read ten times the quotes in {name}", tenfold / once, detail=detail)
 
 
