@@ -103,7 +103,7 @@ def _copies(source: Path, target: Path, copies: int) -> Path:
 def _growth(name: str, small: Path, large: Path) -> Figure:
     once, tenfold = best_time(lambda: fc.read_chains(small)), best_time(lambda: fc.read_chains(large))
     pandas = [best_time(lambda path=path: _read_csv(path), warm=False) for path in (small, large)]
-    detail = f"{duration(tenfold)}; {duration(once)}; read_csv takes {pandas[1] / pandas[0]:.1f} times as long"
+    detail = f"{duration(tenfold)}; {duration(once)}; for read_csv, {pandas[1] / pandas[0]:.1f} x"
     return Figure(f"Time to read ten times the quotes in {name}", tenfold / once, detail=detail)
 
 

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,3 +66,20 @@ class Chain:
         for column in (self.tau, self.strike, self.is_call, self.bid, self.ask, self.forward, self.discount):
             digest.update(column.tobytes())
         return digest.hexdigest()[:16]
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """Plain values. Pickled one by one, small arrays take a fifth of the time that their fit does."""
+        others = vars(self).copy()
+        quotes = np.array([others.pop(name) for name in _ARRAYS], float)
+        times = np.array([others.pop("time"), others.pop("stamp")], "datetime64[ns]")
+        return others, quotes.tobytes(), times.tobytes()
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        others, quotes, times = state
+        rows = np.frombuffer(quotes).reshape(len(_ARRAYS), -1)
+        arrays = {name: row.astype(kind) for (name, kind), row in zip(_ARRAYS.items(), rows, strict=True)}
+        time, stamp = np.frombuffer(times, "datetime64[ns]")
+        vars(self).update(others, **arrays, time=time, stamp=None if np.isnat(stamp) else stamp)
+
+
+_ARRAYS = dict.fromkeys(("tau", "strike", "bid", "ask", "forward", "discount"), float) | {"is_call": bool}

@@ -1,5 +1,7 @@
 """Forwards, and the reason for each quote that is dropped."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -191,3 +193,11 @@ def test_a_snapshot_without_bids_is_refused():
 def test_a_bad_setting_is_named(options, message):
     with pytest.raises(fc.InputError, match=message):
         fc.read_chains(made.quotes(), **options)
+
+
+def test_a_chain_survives_pickling_whole():
+    empty = fc.Chain.refused("X", np.datetime64("NaT", "ns"), "unreadable", "why", source="x.csv")
+    for chain in (made.one(made.quotes()), empty):
+        copy = pickle.loads(pickle.dumps(chain))
+        np.testing.assert_equal(vars(copy), vars(chain))
+        assert copy.digest == chain.digest
