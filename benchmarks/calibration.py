@@ -91,8 +91,9 @@ def on_other_inputs():
     theirs = pyfeng.HestonCos(
         TYPICAL.v0, mr=TYPICAL.kappa, theta=TYPICAL.theta, vov=TYPICAL.sigma, rho=TYPICAL.rho
     )
-    theirs.n_cos, theirs.pricing_formula = 192, "lefloch"
-    for count in (1, 100_000):
+    theirs.n_cos = 192
+    for count, faster_formula in ((1, "fang-oosterlee"), (100_000, "lefloch")):
+        theirs.pricing_formula = faster_formula
         strikes = random.uniform(60, 150, count)
         ours = best_time(
             partial(fc.price, TYPICAL, spot=100, strike=strikes, tau=1.0, device="cpu"), budget=0.3
