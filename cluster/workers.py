@@ -187,7 +187,12 @@ class _Dispatch(Generic[B, R]):
 
 
 async def _fetch(future: Future[Any]) -> Any:
-    return await future
+    try:
+        return await future
+    except OSError as error:
+        if future.status == "error":  # the batch's own
+            raise
+        raise ClusterError(SCHEDULER_GONE) from error
 
 
 def _withdraw(attempt: _Attempt[Any]) -> None:
