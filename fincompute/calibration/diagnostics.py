@@ -61,12 +61,11 @@ def diagnose(
 
 def _describe_parameters(settings: FitSettings, fits: Fits, points: Array) -> dict[str, Any]:
     limits, names, values = settings.limits, np.array(settings.model_type.parameter_names()), fits.parameters
-    margin = 1e-7 * np.maximum(np.abs(values), limits.scale)
-    at_bound = (np.minimum(values - limits.lower, limits.upper - values) <= margin) & (
-        limits.lower < limits.upper
-    )
+    size = np.maximum(np.abs(values), limits.scale)
+    room = np.minimum(values - limits.lower, limits.upper - values)
+    at_bound = (room <= 1e-7 * size) & (limits.lower < limits.upper)
     errors = _standard_errors(fits, limits, at_bound, points)
-    loose = errors > LOOSE * np.maximum(np.abs(values), limits.scale)
+    loose = errors > LOOSE * size
     bound_names = [names[row].tolist() for row in at_bound]
     if settings.feller:
         kappa, theta, sigma = values[:, limits.feller].T
