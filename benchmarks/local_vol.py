@@ -11,7 +11,7 @@ import numpy as np
 import fincompute as fc
 from benchmarks.harness import Figure, best_time, market_data, speedup
 from fincompute.market.synthetic import made_series
-from fincompute.montecarlo.curve import Curve
+from fincompute.models.curve import Curve
 
 TAUS = (1 / 12, 0.5, 2.0)
 DEVIATIONS = (-2.0, -1.0, -0.5, 0.0, 0.5, 1.0)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 import fincompute as fc
-from fincompute.montecarlo.curve import Curve
+from fincompute.models.curve import Curve
 
 ARRAYS = ("tau", "strike", "is_call", "bid", "ask", "forward", "discount")
 ROUNDING = 1e-13

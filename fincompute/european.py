@@ -15,7 +15,7 @@ from fincompute.device.choice import DeviceName
 from fincompute.device.jit import Array
 from fincompute.fourier.options import Europeans, as_floats, checked_options
 from fincompute.models import Model
-from fincompute.montecarlo.curve import Curve
+from fincompute.models.curve import Curve
 from fincompute.surface import Surface
 from fincompute.surface import greeks as on_surface
 

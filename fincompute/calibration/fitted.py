@@ -16,7 +16,7 @@ from fincompute.core.times import span_of
 from fincompute.device.jit import Array
 from fincompute.fourier.options import checked_options
 from fincompute.models import Model, model_class
-from fincompute.montecarlo.curve import Curve
+from fincompute.models.curve import Curve
 from fincompute.surface import Surface
 
 EXPIRY_REACH = (0.5, 1.5)

@@ -13,11 +13,9 @@ import numpy as np
 
 from fincompute.device.jit import Array, formula
 from fincompute.device.precision import Real, log1p, quotient
-from fincompute.fourier.vols import implied_total_vols
 from fincompute.models.model import Dynamics, PathStep, Reals
 from fincompute.montecarlo.tables import as_columns, interpolated, nodes_for
-from fincompute.surface import Surface
-from fincompute.surface.grid import REACH
+from fincompute.surface.local_variance import LocalVariance
 
 MONTH = 30 / 365
 STEPS = 96
@@ -72,12 +70,8 @@ def advance(state: Reals, normals: Reals, entries: Reals, _constants: int) -> tu
 
 
 @dataclass(frozen=True, repr=False)
-class LocalVol(Dynamics):
+class LocalVol(LocalVariance, Dynamics):
     """A surface's own diffusion."""
-
-    surface: Surface
-    stretch: float = 1.0
-    """A factor on every implied vol, for a vega."""
 
     path_step = PathStep(advance, no_constants, state_width=1, normals=1, vol_powers={}, tabled=2)
 
@@ -110,12 +104,7 @@ class LocalVol(Dynamics):
 
     def local_variances(self, dt: Array) -> Array:
         """By step and node."""
-        nodes = nodes_for(self.scales(dt))
-        values = self.surface.read(_middles(dt)[:, None], np.clip(nodes, -2 * REACH, 2 * REACH))
-        if self.stretch == 1:
-            return values.local_variance
-        factors = _stretch_factors(self.stretch, nodes, values.time_value, values.density)
-        return np.asarray(values.local_variance * factors)
+        return self.at(_middles(dt), nodes_for(self.scales(dt)))
 
     def variance_slopes(self, dt: Array, x: Array) -> Array:
         middles = _middles(dt)[:, None]
@@ -137,19 +126,3 @@ class LocalVol(Dynamics):
 
 def _middles(dt: Array) -> Array:
     return np.asarray(dt.cumsum() - dt / 2)
-
-
-def _stretch_factors(stretch: float, k: Array, time_value: Array, density: Array) -> Array:
-    """What multiplies Dupire's variance when every implied vol is stretched.
-
-    That variance is the rise of the implied total variance s^2, over the density's ratio to Black and
-    Scholes's. The ratio is (1 - k s'/s)^2 + s s'' - (s s' / 2)^2, and each term has its own power of it.
-    """
-    square = stretch**2
-    s = implied_total_vols(k.flatten(), time_value.flatten()).reshape(k.shape)
-    with np.errstate(all="ignore"):
-        slope = np.gradient(s, axis=1) / np.gradient(k, axis=1)
-        ratio = density * s * math.sqrt(2 * math.pi) * np.exp(k + (k / s + s / 2) ** 2 / 2)
-        change = (1 - square) * ((1 - k * slope / s) ** 2 + square * (s * slope / 2) ** 2)
-        stretched = 1 + change / (square * ratio)
-    return np.asarray(1 / np.clip(np.where(np.isfinite(stretched), stretched, 1 / square), 0.5, 2.0))

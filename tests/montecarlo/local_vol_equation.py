@@ -7,7 +7,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.linalg import solve_banded
 
-from fincompute.montecarlo.curve import Curve
+from fincompute.models.curve import Curve
 
 FURTHEST = 4.0
 """Of the log distances from the barrier."""

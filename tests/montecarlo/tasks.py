@@ -1,6 +1,7 @@
 """Tasks, for tests that go below the Python call."""
 
-from fincompute.montecarlo.curve import Asset, Curve
+from fincompute.models.curve import Curve
+from fincompute.montecarlo.curve import Asset
 from fincompute.montecarlo.method import SimulationSettings
 from fincompute.montecarlo.task import PricingTask
 

@@ -9,8 +9,9 @@ from scipy import stats
 import fincompute as fc
 from fincompute.device.base import CPU
 from fincompute.device.choice import choose_device
+from fincompute.models.curve import Curve
 from fincompute.montecarlo.contracts import Contract
-from fincompute.montecarlo.curve import Asset, Curve
+from fincompute.montecarlo.curve import Asset
 from fincompute.montecarlo.method import SimulationSettings
 from fincompute.montecarlo.moments import estimate
 from fincompute.montecarlo.sampler import PathBatch, compute, log_returns

@@ -15,8 +15,8 @@ from fincompute.device.threads import limit_threads
 from fincompute.jobs import load_job, run_job
 from fincompute.jobs.price import PriceJob
 from fincompute.market.synthetic import made_quotes
+from fincompute.models.curve import Curve
 from fincompute.montecarlo import particles
-from fincompute.montecarlo.curve import Curve
 from fincompute.montecarlo.local_vol import LocalVol
 from fincompute.montecarlo.stochastic_local_vol import LeveredHeston
 from tests.gpu import run_emulated

@@ -25,9 +25,10 @@ from fincompute.jobs.price import stochastic_local_vol as slv
 from fincompute.jobs.price.origin import NO_FIT, Origin, origin_of
 from fincompute.jobs.price.stochastic_local_vol import Mixing, StochasticLocalVol
 from fincompute.models import MODELS, Model, model_class
+from fincompute.models.curve import Curve
 from fincompute.models.model import Dynamics
 from fincompute.montecarlo.contracts import CONTRACTS, Contract, ContractTerms, ContractType
-from fincompute.montecarlo.curve import Asset, Calibrated, Curve
+from fincompute.montecarlo.curve import Asset, Calibrated
 from fincompute.montecarlo.local_vol import LocalVol
 from fincompute.surface import Surface
 

@@ -8,7 +8,8 @@ import numpy as np
 from fincompute.core.errors import InputError
 from fincompute.device.jit import Array
 from fincompute.market.portfolio import Portfolio
-from fincompute.montecarlo.curve import Calibrated, Curve
+from fincompute.models.curve import Curve
+from fincompute.montecarlo.curve import Calibrated
 from fincompute.risk.book.revaluation import OptionPositions, StockPositions, Valuation, scenario_losses
 from fincompute.risk.book.smiles import SMILE_NODES, model_smile
 from fincompute.risk.book.spots import CLOSE
