@@ -1,5 +1,6 @@
 """A table of positions, with its columns found by their roles."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NoReturn, Self
@@ -10,11 +11,13 @@ from numpy.typing import NDArray
 from fincompute.core.errors import InputError
 from fincompute.market.arrays import Flags, Floats
 from fincompute.market.portfolio.headers import AMOUNTS, NAMES, Header, Role, names_one_of, parse_header
-from fincompute.market.tables.cells import column_key, is_missing
+from fincompute.market.tables.cells import DateOrder, column_key, is_missing
 from fincompute.market.tables.reader import FRAME
 from fincompute.market.tables.table import InputTable
 
 Texts = NDArray[np.object_]
+Fault = str | Callable[[int], str]
+"""What is wrong with some rows, or a function that says it of each."""
 
 SIDES = {
     **dict.fromkeys(("long", "l", "buy", "b", "bought", "buytoopen"), 1),
@@ -31,6 +34,8 @@ class PositionTable:
     table: InputTable
     roles: dict[Role, list[int]]
     """Each role's columns, in order of preference."""
+    faults: dict[int, str] | None = None
+    """If there is one, a row that is refused has its first fault put here by its line, and the rest go on."""
 
     @classmethod
     def of(cls, table: InputTable) -> Self:
@@ -101,26 +106,54 @@ class PositionTable:
     def numbers(self, *roles: Role) -> Floats:
         """Of the first column that has one of these roles, or else NaN."""
         column = self.first(*roles)
-        return np.full(len(self), np.nan) if column is None else self.table.numbers(column).copy()
+        return np.full(len(self), np.nan) if column is None else self.numbers_in(column)
+
+    def numbers_in(self, column: int) -> Floats:
+        numbers = self.table.numbers(column).copy()
+        self._note_unread(np.isnan(numbers), column, "a number")
+        return numbers
+
+    def days(self, role: Role, date_order: DateOrder | None) -> NDArray[np.datetime64]:
+        if (column := self.first(role)) is None:
+            return np.full(len(self), "NaT", "datetime64[D]")
+        days = self.table.times(column, date_order).clock.astype("datetime64[D]")
+        self._note_unread(np.isnat(days), column, "a date")
+        return days
+
+    def _note_unread(self, is_unread: Flags, column: int, expected: str) -> None:
+        """A strict table has refused such a cell already."""
+        if self.faults is not None and is_unread.any():
+            is_filled = ~self.table.text(column).apply(is_missing)
+            self.refuse_cells(is_unread & is_filled, column, f"is not {expected}. Correct it or leave it empty")
 
     def leniently(self) -> Self:
         """With NaN for a cell that is no number."""
-        return replace(self, table=replace(self.table, strict=False))
+        return replace(self, table=replace(self.table, strict=False), faults=None)
+
+    def noting_faults(self) -> Self:
+        return replace(self.leniently(), faults={})
 
     def refuse_column(self, column: int, fault: str) -> NoReturn:
         raise InputError(f"{self.table.source}, column {self.name(column)}: {fault}.")
 
-    def refuse_cells(self, faulty: Flags, column: int, fault: str) -> None:
-        """The fault completes a sentence that starts with the first faulty cell."""
+    def refuse_cells(self, faulty: Flags, column: int, fault: Fault) -> None:
+        """The fault completes a sentence that starts with the faulty cell."""
         if faulty.any():
-            row = int(faulty.argmax())
-            raise InputError(f"{self.table.where(row, column)}: {self.cells(column)[row][:40]!r} {fault}.")
+            cells = self.cells(column)
+            self._refuse(faulty, lambda row: f"{self.table.where(row, column)}: {cells[row][:40]!r}", fault)
 
-    def refuse_rows(self, faulty: Flags, fault: str) -> None:
+    def refuse_rows(self, faulty: Flags, fault: Fault) -> None:
         if faulty.any():
-            row = int(faulty.argmax())
-            symbol = self.text("symbol", "underlying")[row][:40]
-            raise InputError(f"{self.table.source}, line {self.table.lines[row]} ({symbol!r}): {fault}.")
+            symbols = self.text("symbol", "underlying")
+            source, lines = self.table.source, self.table.lines
+            self._refuse(faulty, lambda row: f"{source}, line {lines[row]} ({symbols[row][:40]!r}):", fault)
+
+    def _refuse(self, faulty: Flags, place: Callable[[int], str], fault: Fault) -> None:
+        for row in np.flatnonzero(faulty).tolist():
+            message = f"{place(row)} {fault if isinstance(fault, str) else fault(row)}."
+            if self.faults is None:
+                raise InputError(message)
+            self.faults.setdefault(int(self.table.lines[row]), message)
 
     def _holds_sides(self, column: int) -> bool:
         """Whether a column such as `Type` or `Position` says how a position is held, not what it is."""

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fincompute.market.arrays import Floats
-from fincompute.market.portfolio.columns import PositionTable
+from fincompute.market.portfolio.columns import PositionTable, Texts
+from fincompute.market.portfolio.headers import CURRENCIES
 from fincompute.market.symbols import listing
 
 _SIGNS = re.compile("[$€£¥]")
@@ -14,6 +15,9 @@ _REMEDY = "Give all values in one, or add a column 'fx rate to base' by which ea
 
 
 class Conversion(NamedTuple):
+    currency: Texts
+    base: str
+    """The book's currency, if the table shows it."""
     rate: Floats
     """What a unit of each row's currency is worth in the book's. NaN if only its value is known in that."""
     values_are_converted: bool
@@ -41,7 +45,9 @@ def read_conversion(positions: PositionTable) -> Conversion:
     note = (
         "Positions in other currencies are counted at today's exchange rates, whose own risk is not measured"
     )
-    return Conversion(rate, bool(base), [note] if (rate != 1).any() else [])
+    at_par = set(currencies[rate == 1].tolist()) - {""}
+    shown = base if base in CURRENCIES else at_par.pop() if len(at_par) == 1 else ""
+    return Conversion(currencies.astype(object), shown, rate, bool(base), [note] if (rate != 1).any() else [])
 
 
 def _check_signs(positions: PositionTable) -> None:

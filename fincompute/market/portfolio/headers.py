@@ -10,11 +10,54 @@ from fincompute.market.tables.cells import column_key
 Role = Literal[
     "symbol", "underlying", "value", "notional", "quantity", "weight", "price", "multiplier", "side", "kind",
     "asset class", "strike", "expiry", "tau", "vol", "rate", "dividend", "spot", "style", "currency",
-    "rate to base", "detail", "acquired", "as of",
+    "rate to base", "detail", "acquired", "as of", "product", "trade date", "trade price",
+    "start", "initial", "weights", "schedule", "monitoring", "fixings", "barrier", "rebate", "hit", "cash",
+    "average so far", "extreme", "coupon", "coupon barrier", "call level", "memory", "missed coupons",
+    "first call", "local floor", "local cap", "global floor", "global cap", "realised vol", "vega notional",
+    "variance notional", "cap",
 ]  # fmt: skip
 
+EXOTIC_NAMES: dict[Role, tuple[str, ...]] = {
+    "start": ("start", "start date", "strike date", "initial fixing date", "effective date"),
+    "initial": (
+        "initial", "initials", "initial level", "initial levels", "initial price", "initial prices",
+        "initial fixing", "initial spot", "reference level", "reference price",
+    ),
+    "weights": ("weights", "basket weights"),
+    "schedule": (
+        "schedule", "dates", "fixing dates", "observation dates", "exercise dates", "averaging dates",
+        "reset dates", "frequency", "observation frequency", "fixing frequency", "observations",
+    ),
+    "monitoring": ("monitoring", "barrier monitoring", "barrier observation"),
+    "fixings": ("fixings", "past fixings", "fixings so far"),
+    "barrier": (
+        "barrier", "barrier level", "knock in", "knock in level", "knock in barrier", "ki", "ki level",
+        "knock out level", "knock out barrier", "ko level",
+    ),
+    "rebate": ("rebate",),
+    "hit": (
+        "hit", "barrier hit", "hit date", "knocked", "knocked in", "knocked out", "breached", "touched",
+    ),
+    "cash": ("cash", "payout", "cash payout", "cash amount"),
+    "average so far": ("average so far", "past average", "running average", "average to date"),
+    "extreme": ("extreme", "extreme so far", "running max", "running min", "max so far", "min so far"),
+    "coupon": ("coupon", "coupons"),
+    "coupon barrier": ("coupon barrier", "coupon level", "coupon trigger"),
+    "call level": ("call level", "autocall level", "autocall barrier", "autocall trigger", "call barrier"),
+    "memory": ("memory", "memory coupon"),
+    "missed coupons": ("missed coupons", "coupons missed", "unpaid coupons"),
+    "first call": ("first call", "first call date", "callable from"),
+    "local floor": ("local floor",),
+    "local cap": ("local cap",),
+    "global floor": ("global floor",),
+    "global cap": ("global cap",),
+    "realised vol": ("realised vol", "realized vol", "realised volatility", "realized volatility"),
+    "vega notional": ("vega notional",),
+    "variance notional": ("variance notional", "var notional"),
+    "cap": ("cap", "variance cap"),
+}  # fmt: skip
 NAMES: dict[Role, tuple[str, ...]] = {
-    "underlying": ("underlying", "underlying symbol", "underlier"),
+    "underlying": ("underlying", "underlying symbol", "underlier", "underlyings"),
     "symbol": (*SYMBOL_HEADERS, "ticker symbol", "security symbol", "financial instrument", "option symbol"),
     "value": (
         "value", "market value", "current value", "position value", "mkt val", "mkt value", "market val",
@@ -39,26 +82,39 @@ NAMES: dict[Role, tuple[str, ...]] = {
         "asset class", "asset category", "asset type", "security type", "sec type", "instrument type",
         "product type", "investment type", "position type",
     ),
+    "product": ("product", "contract", "contract type", "payoff", "payoff type", "structure"),
     "strike": ("strike", "strike price", "exercise price"),
-    "expiry": ("expiry", "expiration", "expiry date", "expiration date", "exp date", "exp", "maturity"),
+    "expiry": (
+        "expiry", "expiration", "expiry date", "expiration date", "exp date", "exp", "maturity",
+        "maturity date",
+    ),
     "tau": ("tau", "years", "years to expiry"),
     "vol": ("vol", "volatility", "implied vol", "implied volatility", "impl vol", "iv", "sigma"),
     "rate": ("rate", "interest rate", "risk free rate"),
     "dividend": ("dividend", "dividend yield", "div yield"),
     "spot": ("spot", "underlying price", "spot price"),
-    "style": ("style", "exercise style", "exercise", "exercise type", "option style"),
+    "style": (
+        "style", "exercise style", "exercise", "exercise type", "option style", "barrier type",
+        "barrier style", "average type", "averaging", "on",
+    ),
     "currency": ("currency", "ccy", "currency primary", "curr", "local currency", "trading currency"),
     "rate to base": ("fx rate to base", "fx to base", "rate to base"),
     "detail": ("data discriminator", "level of detail"),
     "acquired": (
-        "acquired", "date acquired", "open date", "open date time", "purchase date", "trade date", "lot",
-        "lot id", "lot number", "tax lot",
+        "acquired", "date acquired", "open date", "open date time", "purchase date", "lot", "lot id",
+        "lot number", "tax lot",
     ),
+    "trade date": ("trade date", "traded", "date traded", "deal date", "entry date"),
+    "trade price": ("trade price", "traded price", "deal price", "entry price"),
     "as of": ("as of", "as of date", "report date", "position date", "business date", "date"),
+    **EXOTIC_NAMES,
 }  # fmt: skip
 """Each role's headers, in order of preference."""
-AMOUNTS: tuple[Role, ...] = ("value", "notional", "quantity", "weight")
-IN_PER_CENT: tuple[Role, ...] = ("weight", "vol", "rate", "dividend")
+TRADE_NAMES = ("trade id", "trade", "deal id", "deal", "trade ref", "trade number", "ticket", "ref", "id")
+GROUP_NAMES = ("desk", "book", "portfolio", "strategy", "sector", "industry", "region", "trader", "name")
+"""Whatever words such a column has, they are no terms of a trade."""
+AMOUNTS: tuple[Role, ...] = ("value", "notional", "quantity", "weight", "vega notional", "variance notional")
+IN_PER_CENT: tuple[Role, ...] = ("weight", "vol", "rate", "dividend", *EXOTIC_NAMES)
 """No other number may be a share of something."""
 
 CURRENCIES = frozenset(

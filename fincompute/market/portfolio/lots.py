@@ -4,6 +4,7 @@ import numpy as np
 
 from fincompute.market.arrays import Flags, Floats
 from fincompute.market.portfolio.columns import PositionTable, Texts
+from fincompute.market.portfolio.headers import Role
 
 LOT = ("lot", "lots", "taxlot", "openlot")
 SUMMARY = ("summary", "total", "subtotal", "allaccounts")
@@ -11,7 +12,9 @@ SUMMARY = ("summary", "total", "subtotal", "allaccounts")
 
 def repeated_lots(positions: PositionTable, labels: Texts, amount: Floats) -> Flags:
     """A column may mark the lots, or the summaries. Or else lots have the dates that their summaries lack."""
-    _, symbols = np.unique(labels, return_inverse=True)
+    terms: tuple[Role, ...] = ("product", "strike", "expiry")
+    held = sum((positions.text(role) for role in terms if positions.roles[role]), labels)
+    _, symbols = np.unique(held, return_inverse=True)
 
     def totals(amounts: Floats, rows: Flags) -> Floats:
         """For each row, the sum over its symbol."""

@@ -1,6 +1,5 @@
 """Portfolios from files, DataFrames and bare values."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +8,19 @@ import numpy as np
 from fincompute.core.errors import InputError
 from fincompute.market.portfolio.amounts import read_amounts
 from fincompute.market.portfolio.columns import PositionTable
+from fincompute.market.portfolio.currencies import read_conversion
+from fincompute.market.portfolio.exotics import read_exotics
+from fincompute.market.portfolio.groups import read_groups, read_trade_names
 from fincompute.market.portfolio.instruments import read_instruments
-from fincompute.market.portfolio.positions import NUMBERS, Portfolio
+from fincompute.market.portfolio.positions import NUMBERS, UNSTATED, Portfolio
 from fincompute.market.portfolio.rows import held_rows
 from fincompute.market.portfolio.statements import read_positions_table
-from fincompute.market.portfolio.terms import exercise_repairs, read_terms
+from fincompute.market.portfolio.terms import read_terms
 from fincompute.market.portfolio.unread import check_unread
 from fincompute.market.tables.cells import DateOrder
 
 
-def read_portfolio(source: Any, *, date_order: DateOrder | None = None) -> Portfolio:
+def read_portfolio(source: Any, *, date_order: DateOrder | None = None, strict: bool = True) -> Portfolio:
     """Read positions.
 
     Parameters
@@ -28,11 +30,13 @@ def read_portfolio(source: Any, *, date_order: DateOrder | None = None) -> Portf
         in each symbol; or a bare sequence of such values. Shorts are negative.
     date_order
         `dmy` or `mdy`, if no expiry shows which comes first.
+    strict
+        If false, a row that cannot be read is kept with its `fault`, and the rest go on.
     """
     if isinstance(source, Portfolio):
         return source
     if isinstance(source, str | Path) or hasattr(source, "columns"):
-        return _from_table(PositionTable.of(read_positions_table(source)), date_order)
+        return _from_table(PositionTable.of(read_positions_table(source)), date_order, strict)
     return _from_values(source)
 
 
@@ -52,18 +56,27 @@ def _from_values(source: Any) -> Portfolio:
     columns["value"] = values
     kinds = np.full(len(values), "stock", object)
     expiries = np.full(len(values), "NaT", "datetime64[D]")
-    return Portfolio(symbols, kinds, expiries, **columns, named=named)
+    for name, unstated in UNSTATED.items():
+        columns[name] = np.full(len(values), unstated, object if isinstance(unstated, str) else None)
+    return Portfolio(symbols, kinds, expiries, **columns, groups={}, named=named)
 
 
-def _from_table(rows: PositionTable, date_order: DateOrder | None) -> Portfolio:
+def _from_table(rows: PositionTable, date_order: DateOrder | None, strict: bool) -> Portfolio:
     positions, repairs = held_rows(rows) if len(rows) else (rows, [])
     if not len(positions):
         raise InputError(f"{rows.table.source} holds no positions. Add a row for each.")
+    if not strict:
+        positions = positions.noting_faults()
     instruments = read_instruments(positions, date_order)
-    check_unread(positions, instruments.is_option)
+    check_unread(positions, instruments)
+    exotics = read_exotics(positions, instruments, date_order)
     terms = read_terms(positions, instruments)
-    amounts = read_amounts(positions, instruments, terms.spot)
-    portfolio = Portfolio(
+    conversion = read_conversion(positions)
+    amounts = read_amounts(positions, instruments, exotics, conversion, terms.spot)
+    trade_date = positions.days("trade date", date_order)
+    trade_price = positions.numbers("trade price")
+    faults = positions.faults or {}
+    return Portfolio(
         symbol=instruments.symbol,
         kind=instruments.kind,
         strike=instruments.strike,
@@ -72,5 +85,16 @@ def _from_table(rows: PositionTable, date_order: DateOrder | None) -> Portfolio:
         quantity=amounts.quantity,
         mark=amounts.mark,
         **terms._asdict(),
+        exercise=instruments.described.exercise,
+        settles_at_close=instruments.settles_at_close,
+        exotic=exotics,
+        currency=conversion.currency,
+        rate_to_base=conversion.rate,
+        trade=read_trade_names(positions),
+        trade_date=trade_date,
+        trade_price=trade_price,
+        fault=np.array([faults.get(line, "") for line in positions.table.lines.tolist()], object),
+        groups=read_groups(positions),
+        base_currency=conversion.base,
+        repairs=(*repairs, *amounts.repairs),
     )
-    return replace(portfolio, repairs=(*repairs, *amounts.repairs, *exercise_repairs(positions, portfolio)))

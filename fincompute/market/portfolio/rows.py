@@ -115,5 +115,5 @@ def _check_one_date(positions: PositionTable) -> None:
         if len(set(zip(labels, positions.words(column), strict=True))) > len(set(labels)):
             positions.refuse_column(
                 column,
-                "a symbol is held on several dates. Keep one date, or name it 'acquired' if these are lots",
+                "a symbol is held on several dates. Keep one date, or name the column 'trade date'",
             )

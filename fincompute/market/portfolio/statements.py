@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fincompute.core.errors import InputError
 from fincompute.market.portfolio.headers import choose_header
@@ -24,7 +25,7 @@ _ASIDE = re.compile(
 
 def read_positions_table(source: Any) -> InputTable:
     if hasattr(source, "columns"):
-        return read_table(source, choose_header)
+        return read_table(_with_lists_as_text(source), choose_header)
     file = loaded(one_file(source))
     data = read_bytes(file)
     lines = [] if b"\0" in data else data.splitlines(keepends=True)
@@ -40,6 +41,21 @@ def read_positions_table(source: Any) -> InputTable:
         line = numbers[table.ragged[0]]
         raise InputError(f"{file}, line {line}: the row has more or fewer cells than the others.")
     return replace(table, lines=numbers[table.lines])
+
+
+def _with_lists_as_text(frame: Any) -> Any:
+    """A DataFrame's cell may hold a list of symbols, dates or fixings, which a file would write out."""
+
+    def as_text(cell: Any, between: str = ";") -> Any:
+        is_list = isinstance(cell, list | tuple | np.ndarray | pd.Index | pd.Series)
+        return between.join(str(as_text(each, "/")) for each in cell) if is_list else cell
+
+    if not (places := np.flatnonzero(frame.dtypes == np.dtype(object))).size:
+        return frame
+    frame = frame.copy(deep=False)
+    for place in places:
+        frame.isetitem(place, frame.iloc[:, place].map(as_text))
+    return frame
 
 
 def _open_positions(lines: list[bytes], source: str) -> list[int]:

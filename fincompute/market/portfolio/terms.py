@@ -8,10 +8,7 @@ from fincompute.market.arrays import Flags, Floats
 from fincompute.market.portfolio.columns import PositionTable
 from fincompute.market.portfolio.headers import Role
 from fincompute.market.portfolio.instruments import Instruments
-from fincompute.market.portfolio.positions import HIGHEST_VOL, Portfolio
-
-AMERICAN = ("american", "amer", "a")
-EUROPEAN = ("", "european", "euro", "e", "vanilla", "plain")
+from fincompute.market.portfolio.positions import HIGHEST_VOL
 
 
 class Terms(NamedTuple):
@@ -25,14 +22,14 @@ class Terms(NamedTuple):
 
 
 def read_terms(positions: PositionTable, instruments: Instruments) -> Terms:
-    is_option = instruments.is_option
+    is_stock = instruments.kind == "stock"
     spot = positions.numbers("spot")
     rate, dividend = np.full((2, len(positions)), np.nan)
-    options = positions.take(is_option)  # on a stock's row, `Dividend` may be anything
-    rate[is_option] = _fractions(options, "rate")
-    dividend[is_option] = _fractions(options, "dividend")
+    derivatives = positions.take(~is_stock)  # on a stock's row, `Dividend` may be anything
+    rate[~is_stock] = _fractions(derivatives, "rate")
+    dividend[~is_stock] = _fractions(derivatives, "dividend")
     terms = Terms(
-        spot=np.where(np.isnan(spot) & ~is_option, positions.numbers("price"), spot),
+        spot=np.where(np.isnan(spot) & is_stock, positions.numbers("price"), spot),
         tau=positions.numbers("tau"),
         vol=_fractions(positions, "vol"),
         rate=rate,
@@ -41,24 +38,6 @@ def read_terms(positions: PositionTable, instruments: Instruments) -> Terms:
     for remedy, faulty in _faults(instruments, terms, positions.is_frame).items():
         positions.refuse_rows(np.asarray(faulty), remedy)
     return terms
-
-
-def exercise_repairs(positions: PositionTable, portfolio: Portfolio) -> list[str]:
-    """A European option stands in for an American one if it has its price, or if waiting always pays."""
-    if (column := positions.first("style")) is None:
-        return []
-    styles = np.where(portfolio.is_option, positions.words(column), "")
-    is_american = np.isin(styles, AMERICAN)
-    fault = "cannot be valued, since only plain calls and puts can. Leave the row out"
-    positions.refuse_cells(~is_american & ~np.isin(styles, EUROPEAN), column, fault)
-
-    sign = np.where(portfolio.kind == "call", 1, -1)
-    rate, dividend = np.nan_to_num([portfolio.rate, portfolio.dividend])
-    waiting_pays = (sign * rate >= 0) & (sign * dividend <= 0)
-    stands_in = np.where(np.isnan(portfolio.vol), ~np.isnan(portfolio.mark), waiting_pays)
-    fault = "exercise cannot be valued here. Give the option's price and no vol, or remove the column"
-    positions.refuse_cells(is_american & ~stands_in, column, fault)
-    return ["American options are valued as European ones"] if is_american.any() else []
 
 
 def _fractions(positions: PositionTable, role: Role) -> Floats:
@@ -77,18 +56,19 @@ def _fractions(positions: PositionTable, role: Role) -> Floats:
 
 def _faults(instruments: Instruments, terms: Terms, is_frame: bool) -> dict[str, Flags | np.bool_]:
     """Each check, as its remedy and the positions that fail it."""
-    symbol, _, strike, expiry, _ = instruments
+    _, kind, strike, expiry, *_ = instruments
     spot, tau, vol, rate, dividend = terms
     option = instruments.is_option
+    stock = kind == "stock"
     expires = ~np.isnat(expiry)
     return {
-        "give its symbol": symbol == "",
+        "give its symbol": instruments.symbol == "",
         "its numbers must be finite": np.isinf([strike, *terms]).any(axis=0),
         "its price must be positive": spot <= 0,
-        "it has a strike, so give its kind, call or put": ~option & (strike > 0),
-        "it expires, as no stock does. Remove the row or the date": ~option & expires & (not is_frame),
+        "it has a strike, so give its kind, call or put": stock & (strike > 0),
+        "it expires, as no stock does. Remove the row or the date": stock & expires & (not is_frame),
         "an option needs a positive strike": option & ~(strike > 0),
-        "an option needs an expiry date, or tau in years": option & ~expires & ~(tau >= 0),
+        "an option needs an expiry date, or tau in years": ~stock & (kind != "future") & ~expires & ~(tau >= 0),
         "write its yearly vol as a fraction, such as 0.25, or as 25%": (vol < 0) | (vol > HIGHEST_VOL),
         "write rates as fractions, such as 0.04, or 4%": (np.abs([rate, dividend]) >= 1).any(axis=0),
     }

@@ -6,7 +6,9 @@ import numpy as np
 
 from fincompute.market.arrays import Flags
 from fincompute.market.portfolio.columns import SIDES, PositionTable
-from fincompute.market.portfolio.headers import CURRENCIES
+from fincompute.market.portfolio.descriptions import describes_an_exotic
+from fincompute.market.portfolio.headers import CURRENCIES, GROUP_NAMES
+from fincompute.market.portfolio.instruments import Instruments
 from fincompute.market.tables.cells import column_key
 
 _AMOUNT = "(qty|quantity|shares|units|contracts|position|value|marketvalue|mv|amount|exposure|flag)"
@@ -22,22 +24,19 @@ _CURRENCY = re.compile(r"currency|ccy|crncy")
 _EXCHANGE_RATE = re.compile(r"^(fx|exchangerate|currencyrate|conversionrate)")
 _SIZE = re.compile(r"value|shares|quantity|qty|holding|nominal|balance")
 # And for its cells.
-_EXOTIC = re.compile(
-    r"(up|down)(and)?(in|out)|knock(in|out)|barrier|asian|bermudan|digital|binary|lookback|(one|no)touch"
-)
 _OTHER_THAN_ONE = re.compile(r"(?!1([.,]0*)?x?$)-?[\d.,]+[x%]?")
 _NOTHING = ("", "0", "00", "000", "no", "n", "false")
 
 
-def check_unread(positions: PositionTable, is_option: Flags) -> None:
+def check_unread(positions: PositionTable, instruments: Instruments) -> None:
     """Refuse the table by the name of any such column."""
     for column in positions.unread:
-        for fault, seems_so in _faults(positions, column, is_option).items():
+        for fault, seems_so in _faults(positions, column, instruments.is_option, instruments.kind == "stock").items():
             if seems_so:
                 positions.refuse_column(column, fault)
 
 
-def _faults(positions: PositionTable, column: int, is_option: Flags) -> dict[str, object]:
+def _faults(positions: PositionTable, column: int, is_option: Flags, is_stock: Flags) -> dict[str, object]:
     """What the column could be, each with whether it seems so."""
     key = column_key(positions.table.header[column])
     words = positions.words(column)
@@ -46,14 +45,17 @@ def _faults(positions: PositionTable, column: int, is_option: Flags) -> dict[str
     if not said:
         return {}
     scales = any(map(_OTHER_THAN_ONE.fullmatch, set(positions.cells(column)[filled])))
-    exotic = _TERMS.search(key) or any(map(_EXOTIC.fullmatch, set(words[is_option])))
+    names_products = key not in GROUP_NAMES and any(map(describes_an_exotic, set(words[is_option])))
     options = np.isin(words, ("call", "put", "calls", "puts")) | (filled & ("strike" in key))
     shorts = _says_short(said) and not positions.roles["side"] and not _NOT_A_SIDE.search(key)
     currencies = len({word.upper() for word in said} & CURRENCIES) > max(1, len(said) / 2)
     currencies |= len(said) > 1 and bool(_CURRENCY.search(key)) and not scales
     return {
-        "it gives terms that cannot be valued. Keep only plain calls and puts": exotic,
-        "it seems to describe options. Give a 'kind', 'strike' and 'expiry'": options[~is_option].any(),
+        "it seems to give a term of a trade. Give it the name that docs/book.md lists, or remove it": (
+            _TERMS.search(key)
+        ),
+        "it seems to say what the trades are. Name it 'product', or remove it": names_products,
+        "it seems to describe options. Give a 'kind', 'strike' and 'expiry'": options[is_stock].any(),
         "it seems to mark shorts. Write them as negative amounts, or in a column 'side'": (
             _SIGN.search(key) or shorts
         ),

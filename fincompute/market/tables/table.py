@@ -99,9 +99,16 @@ class InputTable:
                 return np.asarray(pc.cast(array, pa.float64(), safe=False).to_numpy(zero_copy_only=False))
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
                 pass  # some cell is more than a plain number
-        parse = partial(cells.parse_number, decimal_mark=self._decimal_mark)
-        values, codes = self._parse(column, parse, "a number")
+        values, codes = self._parse(column, self.number, "a number")
         return np.array(values, dtype=np.float64)[codes]
+
+    def number(self, cell: str) -> float:
+        """One cell or a part of one, by the table's decimal mark. It raises `ValueError`."""
+        return cells.parse_number(cell, self._decimal_mark)
+
+    def stamp(self, cell: str, order: DateOrder | None, usual: DateOrder | None = None) -> cells.Stamp:
+        """Likewise a date. See `distinct_times`."""
+        return cells.parse_stamp(cell, lambda: order or self._date_order, usual)
 
     def times(self, column: int, order: DateOrder | None = None) -> Times:
         """A column of dates or stamps. See `distinct_times`."""
@@ -120,11 +127,7 @@ class InputTable:
         if pa.types.is_timestamp(array.type) and array.type.tz is None:
             clock = pc.dictionary_encode(array, null_encoding="encode")
             return cells.from_clock(clock.dictionary.to_numpy(zero_copy_only=False)), _codes(clock)
-
-        def parse(cell: str) -> cells.Stamp:
-            return cells.parse_stamp(cell, lambda: order or self._date_order, usual)
-
-        stamps, codes = self._parse(column, parse, "a date")
+        stamps, codes = self._parse(column, partial(self.stamp, order=order, usual=usual), "a date")
         return cells.from_stamps(stamps), codes
 
     def _parse(self, column: int, parse: Callable[[str], Any], expected: str) -> tuple[list[Any], Codes]:
