@@ -56,7 +56,10 @@ def test_a_frame_may_hold_lists_and_a_workbook_gives_the_same(tmp_path):
     plain = read_portfolio(path)
     for source in (frame, tmp_path / "trades.xlsx"):
         book = read_portfolio(source)
-        assert (book.exotic.tolist(), book.quantity.tolist()) == (plain.exotic.tolist(), plain.quantity.tolist())
+        assert (book.exotic.tolist(), book.quantity.tolist()) == (
+            plain.exotic.tolist(),
+            plain.quantity.tolist(),
+        )
 
 
 @pytest.mark.parametrize(
@@ -86,7 +89,7 @@ def test_a_bad_row_is_refused_or_set_aside(tmp_path, row, message):
 
 
 def test_trades_of_equal_size_are_not_taken_for_lots(tmp_path):
-    text = "symbol,kind,strike,expiry,shares,trade date\nA,put,9,2025-06-20,1,\nA,put,9,2025-06-20,1,2025-01-02\n"
+    text = "symbol,kind,strike,tau,shares,trade date\nA,put,9,1,1,\nA,put,9,1,1,2025-01-02\n"
     assert len(read_portfolio(saved(tmp_path, text)).symbol) == 2
 
 

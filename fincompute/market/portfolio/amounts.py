@@ -101,7 +101,9 @@ def _with_notionals(
     positions: PositionTable, exotics: NDArray[np.object_], number: Floats, multiplier: Floats
 ) -> tuple[Floats, Floats]:
     """An exotic that pays on a sum of money has that sum for its quantity, or that times its quantity."""
-    rows = np.flatnonzero([bool(each and (each.product in ON_NOTIONAL or each.is_relative)) for each in exotics])
+    rows = np.flatnonzero(
+        [bool(each and (each.product in ON_NOTIONAL or each.is_relative)) for each in exotics]
+    )
     stated = positions.numbers("notional")
     for row in rows:
         terms = exotics[row].terms
@@ -178,9 +180,12 @@ def _check_value(positions: PositionTable, size: Size, slack: Floats) -> None:
         value_name = positions.name(positions.roles["value"][0])
         positions.refuse_rows(
             faulty,
-            lambda row: f"a quantity of {number[row]:,.10g}, times a multiplier of {multiplier[row]:g} and its "
-            f"{price_name} of {price[row]:,.10g}, makes {worth[row]:,.2f}, but its {value_name} is "
-            f"{value[row]:,.2f}. Correct one, give the 'multiplier', or remove a column that is out of date",
+            lambda row: (
+                f"a quantity of {number[row]:,.10g}, times a multiplier of {multiplier[row]:g} and its "
+                f"{price_name} of {price[row]:,.10g}, makes {worth[row]:,.2f}, but its {value_name} is "
+                f"{value[row]:,.2f}. Correct one, give the 'multiplier', or remove a column that is out "
+                "of date"
+            ),
         )
 
 

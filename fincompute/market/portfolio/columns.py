@@ -124,7 +124,9 @@ class PositionTable:
         """A strict table has refused such a cell already."""
         if self.faults is not None and is_unread.any():
             is_filled = ~self.table.text(column).apply(is_missing)
-            self.refuse_cells(is_unread & is_filled, column, f"is not {expected}. Correct it or leave it empty")
+            self.refuse_cells(
+                is_unread & is_filled, column, f"is not {expected}. Correct it or leave it empty"
+            )
 
     def leniently(self) -> Self:
         """With NaN for a cell that is no number."""

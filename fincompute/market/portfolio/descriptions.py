@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fincompute.market.arrays import Flags
 from fincompute.market.portfolio.columns import PositionTable, Texts
 from fincompute.market.tables.cells import column_key
 
@@ -115,12 +116,12 @@ def _meaning(key: str) -> dict[str, str] | None:
     return meaning if key and place == len(key) and not is_on_futures else None
 
 
-def _is_detail(earlier: Texts, later: Texts) -> Texts:
+def _is_detail(earlier: Texts, later: Texts) -> Flags:
     """An autocallable's barrier is no product of its own."""
     return np.asarray((earlier == "autocallable") & (later == "barrier"))
 
 
-def _contradicts(earlier: Texts, later: Texts) -> Texts:
+def _contradicts(earlier: Texts, later: Texts) -> Flags:
     return np.asarray((earlier != "") & (later != "") & (earlier != later) & ~_is_detail(earlier, later))
 
 

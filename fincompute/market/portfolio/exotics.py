@@ -78,7 +78,7 @@ def read_exotics(
     terms = _read_terms(positions, instruments, date_order)
     in_per_cent = np.array(["%" in cell for cell in positions.text("strike")])
     faults = np.full(len(positions), "", object)
-    for row in np.flatnonzero(instruments.kind == "exotic"):
+    for row in np.flatnonzero(instruments.kind == "exotic").tolist():
         exotics[row] = _exotic(instruments, row, terms.pop(row, {}), bool(in_per_cent[row]))
         faults[row] = next(_faults(exotics[row], instruments, row), "")
     for row, own in terms.items():
@@ -86,9 +86,11 @@ def read_exotics(
             faults[row] = f"it has a {extra[0]!r}, which a plain option has not. Name its 'product'"
     is_plain = instruments.is_option & (faults == "")
     faults[is_plain & in_per_cent] = "write its strike in money, and not in per cent"
-    for row in np.flatnonzero(instruments.kind != "stock"):
+    for row in np.flatnonzero(instruments.kind != "stock").tolist():
         if _SEVERAL_SYMBOLS.search(instruments.underlyings[row][0]):
-            faults[row] = "it has several underlyings. Say in its 'product' if it is a basket, best-of or worst-of"
+            faults[row] = (
+                "it has several underlyings. Say in its 'product' if it is a basket, best-of or worst-of"
+            )
     positions.refuse_rows(faults != "", faults.__getitem__)
     return exotics
 
@@ -104,7 +106,7 @@ def _read_terms(
             parse: Callable[[str], Any] = TermCells(positions, column, date_order).parser(role)
             cells = positions.cells(column)
             faults = np.full(len(positions), "", object)
-            for row in np.flatnonzero(is_read & ~positions.table.text(column).apply(is_missing)):
+            for row in np.flatnonzero(is_read & ~positions.table.text(column).apply(is_missing)).tolist():
                 try:
                     terms.setdefault(row, {}).setdefault(role, parse(cells[row]))
                 except ValueError as error:
@@ -125,11 +127,11 @@ def _exotic(instruments: Instruments, row: int, terms: Terms, strike_is_share: b
         terms["average"] = average
     if len(underlyings) > 1 and product == "autocallable":
         on = on or "worst"
-    if len(underlyings) > 1:  # prices themselves may be compared, too
-        is_relative = "initial" in terms or strike_is_share
-    else:
-        is_relative = strike_is_share
-    is_relative = (is_relative and product not in ON_NOTIONAL) or product == "autocallable"
+    if "initial" in terms:  # a workbook holds a strike of 100% as 1
+        strike_is_share |= (
+            len(underlyings) > 1 or instruments.strike[row] < terms["initial"][0] / HIGHEST_SHARE
+        )
+    is_relative = (bool(strike_is_share) and product not in ON_NOTIONAL) or product == "autocallable"
     return Exotic(product, kind if product not in ON_NOTIONAL else "", underlyings, on, terms, is_relative)
 
 

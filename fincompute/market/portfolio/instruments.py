@@ -84,7 +84,9 @@ def _naming_columns(positions: PositionTable) -> list[int]:
 def _kinds(positions: PositionTable, described: Descriptions) -> Texts:
     is_derivative = described.derivative != ""
     for column in _naming_columns(positions):
-        is_derivative |= positions.table.text(column).apply(lambda cell: bool(_OPTION_IN_WORDS.fullmatch(cell)))
+        is_derivative |= positions.table.text(column).apply(
+            lambda cell: bool(_OPTION_IN_WORDS.fullmatch(cell))
+        )
     needs_no_kind = np.isin(described.product, WITHOUT_KIND)
     positions.refuse_rows(
         is_derivative & (described.kind == "") & ~needs_no_kind,

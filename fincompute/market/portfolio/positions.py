@@ -148,7 +148,9 @@ class Portfolio:
         for header, cells in self.groups.items():
             if column_key(header) == key:
                 return cells
-        raise InputError(f"There is no column {name!r} to group by. There are {listing([*self.groups, *own])}.")
+        raise InputError(
+            f"There is no column {name!r} to group by. There are {listing([*self.groups, *own])}."
+        )
 
     def per_stock(self, amounts: Floats) -> Floats:
         """The positions' amounts, summed for each symbol."""
@@ -168,7 +170,7 @@ class Portfolio:
         return np.lexsort([*keys, self.kind == "put", stock_ranks[self.rows]])
 
     def identifying_parts(self) -> list[Any]:
-        """For a store, whose key holds marks only if options have them, and other columns if they are used."""
+        """For a store, whose key holds marks only if options have them, and other columns if stated."""
         marks = [] if np.isnan(self.mark[self.is_option]).all() else [self.mark]
         texts = {name: list(map(str, getattr(self, name))) for name in UNSTATED}
         stated = {name: each for name, each in texts.items() if set(each) != {str(UNSTATED[name])}}

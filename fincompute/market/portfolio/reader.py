@@ -36,7 +36,7 @@ def read_portfolio(source: Any, *, date_order: DateOrder | None = None, strict: 
     if isinstance(source, Portfolio):
         return source
     if isinstance(source, str | Path) or hasattr(source, "columns"):
-        return _from_table(PositionTable.of(read_positions_table(source)), date_order, strict)
+        return from_table(PositionTable.of(read_positions_table(source)), date_order, strict)
     return _from_values(source)
 
 
@@ -61,7 +61,7 @@ def _from_values(source: Any) -> Portfolio:
     return Portfolio(symbols, kinds, expiries, **columns, groups={}, named=named)
 
 
-def _from_table(rows: PositionTable, date_order: DateOrder | None, strict: bool) -> Portfolio:
+def from_table(rows: PositionTable, date_order: DateOrder | None, strict: bool = True) -> Portfolio:
     positions, repairs = held_rows(rows) if len(rows) else (rows, [])
     if not len(positions):
         raise InputError(f"{rows.table.source} holds no positions. Add a row for each.")

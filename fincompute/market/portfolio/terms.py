@@ -68,7 +68,10 @@ def _faults(instruments: Instruments, terms: Terms, is_frame: bool) -> dict[str,
         "it has a strike, so give its kind, call or put": stock & (strike > 0),
         "it expires, as no stock does. Remove the row or the date": stock & expires & (not is_frame),
         "an option needs a positive strike": option & ~(strike > 0),
-        "an option needs an expiry date, or tau in years": ~stock & (kind != "future") & ~expires & ~(tau >= 0),
+        "an option needs an expiry date, or tau in years": ~stock
+        & (kind != "future")
+        & ~expires
+        & ~(tau >= 0),
         "write its yearly vol as a fraction, such as 0.25, or as 25%": (vol < 0) | (vol > HIGHEST_VOL),
         "write rates as fractions, such as 0.04, or 4%": (np.abs([rate, dividend]) >= 1).any(axis=0),
     }

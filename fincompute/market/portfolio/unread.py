@@ -31,7 +31,9 @@ _NOTHING = ("", "0", "00", "000", "no", "n", "false")
 def check_unread(positions: PositionTable, instruments: Instruments) -> None:
     """Refuse the table by the name of any such column."""
     for column in positions.unread:
-        for fault, seems_so in _faults(positions, column, instruments.is_option, instruments.kind == "stock").items():
+        for fault, seems_so in _faults(
+            positions, column, instruments.is_option, instruments.kind == "stock"
+        ).items():
             if seems_so:
                 positions.refuse_column(column, fault)
 
