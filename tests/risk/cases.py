@@ -33,7 +33,7 @@ def assert_agrees(result, losses, level=0.99):
     parts = np.sort(losses.reshape(20, -1))[:, -round((1 - level) * len(losses) / 20) :]
     var = np.quantile(losses, level)
     for name, theirs, each in (("var", var, parts[:, 0]), ("es", losses[losses > var].mean(), parts.mean(1))):
-        assert abs(result[name] - theirs) < 4 * np.hypot(result[f"{name}_stderr"], stats.sem(each))
+        assert abs(result[name] - theirs) < 4 * np.hypot(result[f"{name}_sampling_stderr"], stats.sem(each))
 
 
 class Planned:

@@ -33,18 +33,38 @@ def test_the_default_replays_each_day_at_todays_vol():
 def test_longer_horizons_compound_days_and_update_the_vol():
     returns, ratio = filtered(PRICES)
     surprise = (returns @ VALUES * ratio) ** 2
+    centred = ratio[:, None] * returns - (ratio[:, None] * returns).mean(axis=0)
     growth, variance = 1.0, np.ones(200_000)
     for day in np.random.default_rng(0).integers(1000, size=(5, len(variance))):
-        growth = growth * (1 + (np.sqrt(variance) * ratio[day])[:, None] * returns[day])
+        growth = growth * (1 + np.sqrt(variance)[:, None] * centred[day])
         variance = variance * (0.94 + 0.06 * surprise[day] / surprise.mean())
     assert_agrees(fc.value_at_risk(VALUES, prices=PRICES, horizon=5, trials=200_000), (1 - growth) @ VALUES)
+
+
+@pytest.mark.parametrize("model", ["historical", "plain-historical"])
+def test_a_longer_horizon_does_not_inherit_the_windows_drift(model):
+    returns = 0.02 * np.random.default_rng(0).standard_normal(1300)
+    figures = []
+    for drift in (-0.003, 0.003):  # over ten days, each is a fifth of the VaR
+        prices = pd.DataFrame({"A": np.cumprod(1 + returns - returns.mean() + drift)}, PRICES.index[:1300])
+        figures.append(float(fc.value_at_risk([1], model, prices=prices, horizon=10, decay=0.999)["var"]))
+    assert figures[0] == pytest.approx(figures[1], rel=0.02)
+
+
+def test_plain_historical_simulation_replays_days_as_they_were():
+    losses = -PRICES.pct_change()[-200:].to_numpy() @ VALUES
+    for prices in (PRICES, PRICES[-201:]):  # it needs no days before the window
+        result = fc.value_at_risk(VALUES, "plain-historical", prices=prices, window=200)
+        assert float(result["var"]) == pytest.approx(np.quantile(losses, 0.99, method="weibull"), 1e-12)
+        assert float(result["es"]) == pytest.approx(np.sort(losses)[-2:].mean(), 1e-12)
+    assert result.attrs["model"] == "plain-historical"
 
 
 def test_the_intervals_of_a_short_history_cover():
     random, covered = np.random.default_rng(0), []
     for _ in range(200):
         prices = pd.DataFrame({"A": np.cumprod(1 + 0.01 * random.normal(size=300))}, PRICES.index[:300])
-        result = fc.value_at_risk([1], prices=prices, decay=0.999)
+        result = fc.value_at_risk([1], "plain-historical", prices=prices)
         covered.append(result["var_low"] < 0.01 * stats.norm.ppf(0.99) < result["var_high"])
     assert 0.9 < np.mean(covered) < 0.995
 

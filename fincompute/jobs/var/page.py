@@ -51,7 +51,7 @@ class VarReport(Report):
         }
         note = (
             f"Losses are positive. Intervals are at {percent(lead.attrs['confidence'])}. "
-            f"With seed {lead.attrs['seed']}, on {lead.attrs['device']}."
+            f"{lead.attrs.get('intervals', '')} With seed {lead.attrs['seed']}, on {lead.attrs['device']}."
         )
         estimates = Table("estimates", note, _estimates(self.grid))
         positions = Table("positions", f"By their part in the {case} expected shortfall.", _positions(lead))

@@ -96,8 +96,7 @@ class VarJob(VarJobSettings):
                     f"{read.history.source} ends on {last}, so it says nothing of the risk on that date. Add "
                     "later prices, or set an earlier date."
                 )
-            returns = self.memory if self.model in ("auto", "historical") else self.window
-            return read._replace(history=screened(read.history, returns + 1, self.verdicts))
+            return read._replace(history=screened(read.history, self.memory + 1, self.verdicts))
         return read
 
     def _stock_ranks(self, symbols: list[str]) -> Array:

@@ -11,6 +11,7 @@ from fincompute.device.base import Device
 from fincompute.risk.book.marking import MarkedBook
 from fincompute.risk.estimates.contributions import contributions
 from fincompute.risk.estimates.histogram import histogram
+from fincompute.risk.estimates.history_error import HistoryError, intervals_meaning
 from fincompute.risk.estimates.measures import RiskMeasures, risk_measures
 from fincompute.risk.simulation.batches import Finished, HorizonLosses, rank_losses
 from fincompute.risk.simulation.settings import VarSettings
@@ -30,6 +31,12 @@ VARIABLES = {
         "upper end of the confidence interval of the expected shortfall", Unit.CURRENCY, CASE
     ),
     "es_stderr": Variable("standard error of the expected shortfall", Unit.CURRENCY, CASE),
+    "var_sampling_stderr": Variable(
+        "the part of the value at risk's standard error that more scenarios would shrink", Unit.CURRENCY, CASE
+    ),
+    "es_sampling_stderr": Variable(
+        "the part of the shortfall's standard error that more scenarios would shrink", Unit.CURRENCY, CASE
+    ),
     "var_contribution": Variable("contribution to the value at risk", Unit.CURRENCY, PART),
     "var_contribution_stderr": Variable(
         "standard error of the contribution to the value at risk", Unit.CURRENCY, PART
@@ -57,6 +64,8 @@ def var_dataset(
 ) -> xr.Dataset:
     """The device makes the worst trials again, for the contributions."""
     horizons = [_estimates(device, book, each, settings) for each in rank_losses(setup.simulations, finished)]
+    if setup.evidence:
+        _add_history_error(horizons, HistoryError(setup.evidence), settings)
     values = {name: [each[name] for each in horizons] for name in horizons[0]} | {
         "symbol": book.portfolio.symbol[book.as_written],
         "value": book.value[book.as_written],
@@ -70,6 +79,7 @@ def var_dataset(
         "date": str(book.day),
         "seed": setup.simulations[0].draws.seed,
         "confidence": settings.confidence,
+        "intervals": intervals_meaning(setup.evidence, book.has_options),
         "device": ", ".join(sorted({found.device for _, found in finished})),
         "repairs": list(setup.repairs),
     }
@@ -86,7 +96,18 @@ def _estimates(
         risk_measures(losses.worst, each, settings.confidence, hides_losses) for each in settings.levels
     ]
     values: dict[str, Any] = dict(zip(RiskMeasures._fields, np.array(by_level).T, strict=True))
+    values |= {f"{name}_sampling_stderr": values[f"{name}_stderr"] for name in RISKS}
     parts = contributions(device, losses, settings.levels, values["var"], values["es"])
     values |= {name: each[:, book.as_written] for name, each in parts.items()}
     values["bin_loss"], values["bin_density"] = histogram(losses, values["es"].max())
     return values | {"trials": losses.simulation.trials}
+
+
+def _add_history_error(horizons: list[dict[str, Any]], error: HistoryError, settings: VarSettings) -> None:
+    for horizon, values in zip(settings.horizons, horizons, strict=True):
+        sampled = map(RiskMeasures, *(values[name] for name in RiskMeasures._fields))
+        by_level = [
+            error.widened(each, horizon, level, settings.confidence)
+            for each, level in zip(sampled, settings.levels, strict=True)
+        ]
+        values |= zip(RiskMeasures._fields, np.array(by_level).T, strict=True)

@@ -3,17 +3,15 @@
 import numpy as np
 
 from fincompute.device.jit import Array
-from fincompute.market.prices import PriceHistory
 from fincompute.models.correlation import triangular
 from fincompute.risk.book.marking import TRADING_DAYS
 from fincompute.risk.markets.diffusions import FactorModel
-from fincompute.risk.markets.returns import complete_returns
 from fincompute.risk.markets.settings import MarketSettings
 
 
-def estimate_diffusion(history: PriceHistory, settings: MarketSettings) -> FactorModel:
-    """From the second moments of the window's log returns about zero."""
-    returns, repairs = complete_returns(history, settings.window)
+def estimate_diffusion(returns: Array, settings: MarketSettings) -> FactorModel:
+    """From the second moments of the window's log returns about zero. `returns` are simple ones."""
+    repairs: tuple[str, ...] = ()
     stocks, days = returns.shape
     root = np.log1p(returns) * np.sqrt(TRADING_DAYS / days)
     if settings.model == "factor":

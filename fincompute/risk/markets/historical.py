@@ -93,17 +93,43 @@ class PastDays(NamedTuple):
     next_variance: Array
     """The factor by which each day, once drawn, changes the variance of the next."""
 
+    def without_drift(self) -> "PastDays":
+        """With no expected return. Along a path, the window's own would grow faster than the vol does."""
+        drift = (self.returns * self.ratio).mean(axis=1, keepdims=True)
+        return self._replace(returns=self.returns - drift / self.ratio)
 
-def past_days(settings: MarketSettings, returns: Array, book: MarkedBook) -> PastDays:
+
+class BookGains(NamedTuple):
+    """Of today's book on each past day."""
+
+    linear: Array
+    squares: Array
+    """With the variance from the curvature of options."""
+    vols: Array
+    """As `FilteredGains` has them."""
+
+    @property
+    def signed(self) -> Array:
+        """The linear gains, at the size that the curvature gives them."""
+        return np.copysign(np.sqrt(self.squares), self.linear)
+
+
+def book_gains(settings: MarketSettings, returns: Array, book: MarkedBook) -> BookGains:
     spread = np.sqrt((returns[:, -RECENT_DAYS:] ** 2).mean(axis=1))
     slope, curvature = book.sensitivities(spread)
     bent = np.flatnonzero(curvature)
     unseen = 0.5 * (((curvature * spread)[bent, None] * returns[bent]) ** 2).sum(axis=0)
     (gains,), (vols,) = filter_gains(CPU, slope[None], returns, unseen, settings.decay)
-    kept = slice(-settings.replayed_days(len(gains)), None)
+    return BookGains(gains, gains**2 + unseen, vols)
+
+
+def past_days(settings: MarketSettings, returns: Array, gains: BookGains) -> PastDays:
+    kept = slice(-settings.replayed_days(returns.shape[1]), None)
+    returns = np.ascontiguousarray(returns[:, kept])
+    if not settings.is_filtered:
+        return PastDays(returns, *np.ones((2, returns.shape[1])))
+    vols = gains.vols
     ratio = np.divide(vols[-1], vols, out=np.ones(len(vols)), where=vols > 0)[:-1][kept]
-    squares = (gains**2 + unseen)[kept] * ratio**2
+    squares = gains.squares[kept] * ratio**2
     surprise = squares / squares.mean() if squares.any() else np.ones(len(squares))
-    return PastDays(
-        np.ascontiguousarray(returns[:, kept]), ratio, settings.decay + (1 - settings.decay) * surprise
-    )
+    return PastDays(returns, ratio, settings.decay + (1 - settings.decay) * surprise)

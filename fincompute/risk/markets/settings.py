@@ -8,7 +8,7 @@ from pydantic import Field
 
 from fincompute.core.settings import Settings
 
-ModelName: TypeAlias = Literal["auto", "historical", "gbm", "factor", "t"]
+ModelName: TypeAlias = Literal["auto", "historical", "plain-historical", "gbm", "factor", "t"]
 
 DEFAULT_WINDOW = 1000
 DEFAULT_DECAY = 0.94
@@ -21,7 +21,10 @@ FORGOTTEN_WEIGHT = 1e-7
 
 class MarketSettings(Settings):
     model: ModelName = "auto"
-    """The market model. auto is filtered historical simulation, or t if the history is too short for that."""
+    """The market model. auto is filtered historical simulation, or t if the history is too short for that.
+
+    historical replays past days at today's vol, and plain-historical replays them as they were.
+    """
     window: int = Field(default=DEFAULT_WINDOW, ge=1, le=10**6)
     """How many of the latest days the model uses."""
     decay: float = Field(default=DEFAULT_DECAY, gt=0.5, lt=1)
@@ -32,13 +35,29 @@ class MarketSettings(Settings):
     """The degrees of freedom of the model t. Fewer give heavier tails."""
 
     @property
+    def is_filtered(self) -> bool:
+        """Whether a replay scales each past day to today's vol."""
+        return self.model in ("auto", "historical")
+
+    @property
+    def is_historical(self) -> bool:
+        """Whether past days are replayed, if there are enough of them."""
+        return self.is_filtered or self.model == "plain-historical"
+
+    @property
+    def warm_up(self) -> int:
+        return WARM_UP if self.is_filtered else 0
+
+    @property
     def memory(self) -> int:
-        """The returns that matter to a replay: the window, and those that its first day's vol remembers."""
+        """The returns that matter: the window, and those that a filter's vol remembers on its first day."""
+        if not self.is_filtered:
+            return self.window
         return self.window + math.ceil(math.log(FORGOTTEN_WEIGHT) / math.log(self.decay))
 
     def replayed_days(self, returns: Any) -> Any:
         """Of a history of so many returns."""
-        return np.minimum(np.maximum(returns - WARM_UP, 0), self.window)
+        return np.minimum(np.maximum(returns - self.warm_up, 0), self.window)
 
     def factor_count(self, stocks: int, returns: int) -> int:
         """Of the diffusion that is estimated from a history of so many returns."""

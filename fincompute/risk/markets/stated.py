@@ -21,7 +21,7 @@ def stated_diffusion(
     portfolio: Portfolio, fits: Mapping[str, Calibrated], correlation: Any, settings: MarketSettings
 ) -> GBM:
     """`correlation` is a number, a matrix in the portfolio's order, or a table that names the stocks."""
-    if settings.model in ("historical", "factor"):
+    if settings.model in ("historical", "plain-historical", "factor"):
         raise InputError(f"The model {settings.model!r} needs prices, and takes no correlation.")
     vols = _stated_vols(portfolio, fits)
     if correlation is None and len(vols) > 1:

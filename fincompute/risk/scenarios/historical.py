@@ -25,7 +25,7 @@ class HistoricalScenarios:
     gains_from_tf32 = False
 
     def __init__(self, days: PastDays, horizon: int) -> None:
-        self.days = days
+        self.days = days if horizon == 1 else days.without_drift()
         self.horizon = horizon
         self.rows = len(days.returns)
         self.walks = self.rows * horizon

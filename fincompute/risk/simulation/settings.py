@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field, field_validator
 
 from fincompute.core.errors import InputError
 from fincompute.core.settings import Precision, Seed
-from fincompute.risk.markets.settings import WARM_UP, MarketSettings
+from fincompute.risk.markets.settings import MarketSettings
 from fincompute.risk.simulation.reach import enough_scenarios
 
 MOST_TRIALS = 2**31
@@ -32,15 +32,16 @@ class ScenarioSettings(MarketSettings):
     """Of the random numbers."""
 
     def replays(self, returns: int, level: float) -> bool:
-        """Whether the model is filtered historical simulation, given so many returns."""
+        """Whether the model is historical simulation, given so many returns."""
         enough = bool(self.replayed_days(returns) >= enough_scenarios(level))
-        if self.model == "historical" and not enough:
+        if self.is_historical and self.model != "auto" and not enough:
+            before = f" and {self.warm_up} more returns before it" if self.warm_up else ""
             raise InputError(
                 f"Historical simulation at level {level:g} needs a window of {enough_scenarios(level):,} "
-                f"days and {WARM_UP} more returns before it, but the window is {self.window:,} and there "
+                f"days{before}, but the window is {self.window:,} and there "
                 f"are {returns:,} returns. Give more, lower the level, or choose the model 't'."
             )
-        return enough and self.model in ("auto", "historical")
+        return enough and self.is_historical
 
 
 class VarSettings(ScenarioSettings):

@@ -1,5 +1,6 @@
 """From a book and its market to the simulations that a value at risk needs."""
 
+import math
 from typing import Any, NamedTuple
 
 from fincompute.core.errors import InputError
@@ -7,9 +8,10 @@ from fincompute.device.blas import one_blas_thread
 from fincompute.device.jit import Array
 from fincompute.market.prices import PriceHistory
 from fincompute.risk.book.marking import MarkedBook
+from fincompute.risk.estimates.history_error import Evidence
 from fincompute.risk.markets.diffusions import FactorModel
 from fincompute.risk.markets.estimation import estimate_diffusion
-from fincompute.risk.markets.historical import past_days
+from fincompute.risk.markets.historical import book_gains, past_days
 from fincompute.risk.markets.returns import complete_returns
 from fincompute.risk.scenarios.diffusion import DiffusionScenarios
 from fincompute.risk.scenarios.historical import HistoricalScenarios
@@ -29,24 +31,30 @@ class VarSetup(NamedTuple):
     described: dict[str, Any]
     """The model's name and settings, as the result records them."""
     repairs: tuple[str, ...]
+    evidence: Evidence | None = None
+    """None if the model was given."""
 
 
 def set_up(book: MarkedBook, market: FactorModel | PriceHistory, settings: VarSettings) -> VarSetup:
     """`market` is a model, or the prices from which to estimate one."""
     if isinstance(market, FactorModel):
         return _diffusion_setup(book, market, settings)
-    returns = len(market.dates) - 1
-    if settings.replays(returns, max(settings.levels)):
+    if settings.replays(len(market.dates) - 1, max(settings.levels)):
         return _historical_setup(book, market, settings)
+    returns, repairs = complete_returns(market, settings.window)
     with one_blas_thread():
-        setup = _diffusion_setup(book, estimate_diffusion(market, settings), settings)
-    setup.described["window"] = min(settings.window, returns)
-    return setup
+        setup = _diffusion_setup(book, estimate_diffusion(returns, settings), settings)
+    setup.described["window"] = returns.shape[1]
+    gains = book_gains(settings, returns, book)
+    evidence = Evidence(gains.signed, math.sqrt(gains.squares.mean()), settings.is_filtered, has_tail=False)
+    return setup._replace(repairs=(*repairs, *setup.repairs), evidence=evidence)
 
 
 def _historical_setup(book: MarkedBook, history: PriceHistory, settings: VarSettings) -> VarSetup:
     returns, repairs = complete_returns(history, settings.memory)
-    days = past_days(settings, returns, book)
+    gains = book_gains(settings, returns, book)
+    days = past_days(settings, returns, gains)
+    vol = math.sqrt((gains.squares[-len(days.ratio) :] * days.ratio**2).mean())
     simulations = []
     for horizon in settings.horizons:
         trials = len(days.ratio) if horizon == 1 else _trial_count(settings, HISTORICAL_TRIALS)
@@ -56,8 +64,10 @@ def _historical_setup(book: MarkedBook, history: PriceHistory, settings: VarSett
         )
     if settings.sampling != "plain":
         repairs += ("Historical simulation has no normals to shift, so its sampling is plain",)
-    described = {"model": "historical", "window": len(days.ratio), "decay": settings.decay}
-    return VarSetup(simulations, described | {"dtype": "float64", "sampling": "plain"}, repairs)
+    described: dict[str, Any] = {"model": settings.model, "window": len(days.ratio)}
+    described |= {"model": "historical", "decay": settings.decay} if settings.is_filtered else {}
+    evidence = Evidence(gains.signed, vol, settings.is_filtered, has_tail=True)
+    return VarSetup(simulations, described | {"dtype": "float64", "sampling": "plain"}, repairs, evidence)
 
 
 def _diffusion_setup(book: MarkedBook, model: FactorModel, settings: VarSettings) -> VarSetup:

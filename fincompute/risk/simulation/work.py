@@ -29,7 +29,8 @@ def diffusion_work(portfolio: Portfolio, factors: int, settings: VarSettings) ->
 def estimated_work(portfolio: Portfolio, returns: int, settings: VarSettings) -> Work:
     """With a model that is yet to be estimated from so many daily returns."""
     stocks = len(portfolio.symbols)
-    if settings.model != "historical" and not settings.replays(returns, max(settings.levels)):
+    must_replay = settings.is_historical and settings.model != "auto"
+    if not (must_replay or settings.replays(returns, max(settings.levels))):
         return diffusion_work(portfolio, settings.factor_count(stocks, returns), settings)
     days = int(settings.replayed_days(returns))
     trials = {each: days if each == 1 else settings.trials or HISTORICAL_TRIALS for each in settings.horizons}
