@@ -52,6 +52,12 @@ def normal_density(x: float) -> float:
 
 
 @formula
+def normal_cdf(x: float) -> float:
+    tail = normal_density(x) * _mills_ratio(abs(x))
+    return tail if x < 0.0 else 1.0 - tail
+
+
+@formula
 def _share_of_ceiling(distance: float, total_vol: float) -> tuple[float, float, float]:
     """The time value as a share of its ceiling, min(1, K / F); one minus that; and its slope in total vol."""
     near = quotient(distance, total_vol) - 0.5 * total_vol
