@@ -26,7 +26,7 @@ SHORT_STEP = 0.05
 LONGEST_STEP = 0.5
 MOST_STEPS = 40
 MOST_MISMATCH = 1e-8
-"""If the steps run out, how far the put may be from its payoff on the boundary. That bounds a price's error."""
+"""If the steps run out, how far the put may be from its payoff on the boundary. It bounds the error."""
 MOST_TRIALS = 30
 MEETING_TOLERANCE = 1e-4
 
@@ -90,7 +90,7 @@ def direction(side: int) -> float:
 
 @formula
 def level_at_expiry(put: Put, side: int) -> float:
-    """The strike, or the level at which the dividends that exercise gives up equal the interest that it earns."""
+    """The strike, or the level at which exercise gives up as much in dividends as it earns in interest."""
     breaks_even = side == LOWER or put.dividend > put.rate
     return log(quotient(put.rate, put.dividend)) if breaks_even else 0.0
 
@@ -165,7 +165,7 @@ def _find_boundary(put: Put, side: int, horizon: float, scheme: Scheme, work: Wo
 
 @formula
 def _guess(put: Put, side: int, start: float, tau: float) -> float:
-    """The boundary's distance from its start: its law near expiry, bent to level off at the perpetual put's."""
+    """The distance from its start: the boundary's law near expiry, bent to level off at its limit."""
     total_vol = put.vol * sqrt(tau)
     distance = 0.6 * total_vol
     if side == UPPER:
@@ -203,8 +203,8 @@ def _linearise(
 ) -> None:
     """Each node's payoff less the put's value there, and its slopes. A level is start - scale * depth.
 
-    The slopes include the gap between the two deltas, which is nil at the solution. Far from it, a negative gap
-    can send Newton's method the wrong way, and is left out.
+    The slopes include the gap between the two deltas, which is nil at the solution. Far from it, a negative
+    gap can send Newton's method the wrong way, and is left out.
     """
     for point in lanes(POINTS):
         deviations = work.offset[point]

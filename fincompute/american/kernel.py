@@ -99,7 +99,9 @@ def _value_block(
             value = Value(0.0, -quotient(given, received), 0.0)
 
         payoff = received - given
-        price = _at_least(received * value.price, payoff if exercised else max(payoff, received * european.price))
+        price = _at_least(
+            received * value.price, payoff if exercised else max(payoff, received * european.price)
+        )
         exposure = price - received * value.exposure if is_call else received * value.exposure
         curvature = received * value.curvature
         theta = rate * price - (rate - dividend) * exposure - 0.5 * vol * vol * curvature
@@ -113,7 +115,7 @@ def _value_block(
 
 @formula
 def _most_premium(put: Put) -> float:
-    """The most that exercise can earn in a year, times the years that the spot may spend where it earns it."""
+    """The most that exercise can earn in a year, times the years that the spot may spend there."""
     most = max(put.rate, put.rate - put.dividend) * put.tau
     if put.dividend < put.rate < 0.0:
         return most * min(1.0, quotient(log(quotient(put.dividend, put.rate)), put.vol * sqrt(put.tau)))

@@ -50,7 +50,7 @@ def added(value: Value, weight: float, other: Value) -> Value:
 
 @routine
 def premium_of(level: float, put: Put, region: Region, scheme: Scheme, work: Workspace) -> tuple[Value, bool]:
-    """The premium at this log of the spot, and whether the put is exercised now, in which case it is not set."""
+    """The premium at this log of the spot, or else nothing and the news that the put is exercised now."""
     total_vol = put.vol * sqrt(region.horizon)
     premium = Value(0.0, 0.0, 0.0)
     exercised = not region.closes
@@ -139,7 +139,7 @@ def _near_sum(level: float, put: Put, boundary: Boundary, opens: float, shuts: f
 
 @summation
 def _far_sum(level: float, put: Put, boundary: Boundary, last_years: float, rule: Array) -> Value:
-    """A member's share of the integral over the last years before expiry, where the boundary moves fastest."""
+    """A member's share of the integral over the last years, in which the boundary moves fastest."""
     price = exposure = curvature = 0.0
     for point in lanes(FAR_POINTS):
         tau = last_years * rule[0, point] ** 2

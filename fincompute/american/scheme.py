@@ -1,8 +1,8 @@
 """Where an exercise boundary is found, and the quadratures that integrate along it.
 
 Time is years to expiry as a share of the boundary's horizon. Just before expiry a boundary moves as the root
-of time, so its *depth* is that root times a polynomial in time's fourth root, which follows the logarithm that
-is left over.
+of time, so its *depth* is that root times a polynomial in time's fourth root, which follows the logarithm
+that is left over.
 """
 
 from functools import cache
