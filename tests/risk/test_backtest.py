@@ -10,6 +10,7 @@ from fincompute.risk.backtest.coverage import (
     coverage_tests,
     independence_statistic,
     kupiec_statistic,
+    shortfall_test,
 )
 from tests.risk.cases import made_prices
 
@@ -43,14 +44,15 @@ def test_basel_zones(exceptions, probability, zone):
     assert coverage_tests(np.append(long_ago, np.arange(250) < exceptions), 0.99)["basel_zone"] == zone
 
 
+@pytest.mark.parametrize("model", ["historical", "plain-historical"])
 @pytest.mark.parametrize("portfolio", [VALUES, SHARES], ids=["values", "shares"])
-def test_each_forecast_is_that_days_value_at_risk(portfolio):
+def test_each_forecast_is_that_days_value_at_risk(portfolio, model):
     prices = PRICES.copy()
     prices.iloc[400:, 0] *= 0.1  # scaled to the vol that follows it, this fall would go below zero
-    result = fc.backtest_var(portfolio, prices, window=300, real_moves="all")
+    result = fc.backtest_var(portfolio, prices, model, window=300, real_moves="all")
     for day in (250, 251, 399, 400, 401, 499, 500, 699, 700, 701, 898):
         then, forecast = (
-            fc.value_at_risk(portfolio, prices=prices[: day + 1], window=300, real_moves="all"),
+            fc.value_at_risk(portfolio, model, prices=prices[: day + 1], window=300, real_moves="all"),
             result.isel(date=day - 250),
         )
         np.testing.assert_allclose([forecast["var"], forecast["es"]], [then["var"], then["es"]], rtol=1e-5)
@@ -109,7 +111,8 @@ def test_the_default_has_its_rate_of_exceptions_on_made_markets():
     results = [fc.backtest_var(list(books(each))[seed % 10], each) for seed, each in enumerate(markets)]
     exceptions, days = (sum(int(result[name]) for result in results) for name in ("exceptions", "days"))
     assert stats.binomtest(exceptions, days, 0.01).pvalue > 1e-3  # a rate that is 7% off would fail
-    assert sum(result["kupiec_p"] < 0.05 for result in results) <= stats.binom.isf(1e-3, len(results), 0.05)
+    for test in ("kupiec_p", "es_p"):
+        assert sum(result[test] < 0.05 for result in results) <= stats.binom.isf(1e-3, len(results), 0.05)
 
 
 @pytest.mark.parametrize("name", ["skfolio_sp500_20.csv.gz", "pypfopt_stock_prices.csv"])
@@ -123,6 +126,25 @@ def test_the_papers_model_fails_where_tails_are_heavy():
     result = fc.backtest_var([1], prices, "gbm", level=0.999, window=100, trials=4000)
     assert result["exceptions"] > 3 * result["expected_exceptions"]
     assert result["kupiec_p"] < 0.01
+
+
+@pytest.mark.parametrize("days", [250, 2500])
+def test_the_shortfall_test_passes_true_forecasts_and_fails_a_tail_that_is_too_thin(days):
+    random, level, law = np.random.default_rng(0), 0.975, stats.t(4)
+    vols = np.exp(random.normal(size=days))
+    var, es = law.ppf(level), law.expect(lb=law.ppf(level), conditional=True)
+    losses = vols * random.standard_t(4, (400, days))
+
+    def rejected(es):
+        found = [shortfall_test(loss, vols * var, vols * es, level) for loss in losses]
+        return np.mean([each["es_p"] < 0.05 for each in found]), np.mean([each["es_ratio"] for each in found])
+
+    share, ratio = rejected(es)
+    assert 0.02 < share < 0.08
+    assert ratio == pytest.approx(1, abs=0.03)
+    share, ratio = rejected(1.15 * var)  # the VaR is right, so Kupiec's test would pass it
+    assert share > (0.5 if days == 250 else 0.99)
+    assert ratio == pytest.approx(es / (1.15 * var), abs=0.04)
 
 
 def test_too_short_a_history_is_refused():

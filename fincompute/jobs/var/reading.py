@@ -10,6 +10,7 @@ from fincompute.core.errors import InputError
 from fincompute.device.jit import Array
 from fincompute.jobs.var.settings import PortfolioJob, VarJobSettings
 from fincompute.market.portfolio import Portfolio, read_portfolio
+from fincompute.market.portfolio.dated import book_on, dated_books
 from fincompute.market.prices import PriceHistory, read_prices
 from fincompute.market.symbols import spelling_key
 from fincompute.risk.book.spots import UnderlyingFit
@@ -22,6 +23,8 @@ MADE_VALUE = 10_000.0
 
 
 def read_positions(job: PortfolioJob) -> Portfolio:
+    if job.positions is not None:
+        return book_on(dated_books(job.positions, job.date_order), getattr(job, "date", None))
     if job.portfolio is None and job.generated:
         return read_portfolio(dict.fromkeys(made_symbols(job.generated.stocks), MADE_VALUE))
     return read_portfolio(job.portfolio, date_order=job.date_order)
@@ -55,12 +58,7 @@ def read_with_prices(
         order = portfolio.standard_order(stock_ranks(portfolio.symbols))
         portfolio = portfolio.take(order)
     history = None if source is None else read_prices(source, portfolio.symbols, date_order=job.date_order)
-    if history and date:
-        known = history.dates <= np.datetime64(date)
-        name = f"{history.source} up to {date}"
-        history = replace(history, dates=history.dates[known], prices=history.prices[known], source=name)
-        history = history.select(history.symbols)
-    return PricedPortfolio(portfolio, history, np.argsort(order))
+    return PricedPortfolio(portfolio, history and history.up_to(date), np.argsort(order))
 
 
 def named_after(portfolio: Portfolio, symbols: list[str] | None) -> Portfolio:

@@ -3,12 +3,12 @@
 from collections import Counter
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from fincompute.core.settings import InMemory, InputPath, KeyedIfSet, Option, Settings, StorePath
 from fincompute.jobs.job import Job
@@ -20,6 +20,28 @@ from fincompute.risk.book.spots import UnderlyingFit
 from fincompute.risk.markets.screening import Verdicts
 from fincompute.risk.markets.settings import ModelName
 from fincompute.risk.simulation.settings import VarSettings
+
+
+def _as_day(given: Any) -> str | None:
+    try:
+        return None if given is None else str(datetime.strptime(str(given)[:10], "%Y-%m-%d").date())
+    except ValueError:
+        raise ValueError(f"should be written like 2024-06-28, not {given!r:.60}") from None
+
+
+Day: TypeAlias = Annotated[str | None, BeforeValidator(_as_day)]
+
+
+class ActualPnl(Settings):
+    pnl: Annotated[InputPath | InMemory[pd.DataFrame] | None, KeyedIfSet] = None
+    """The actual profit and loss, for a backtest to test: a file with the columns date and pnl."""
+
+    @field_validator("pnl", mode="before")
+    @classmethod
+    def _from_series(cls, given: Any) -> Any:
+        if not isinstance(given, pd.Series):
+            return given
+        return given.rename_axis("date").to_frame("loss" if given.name == "loss" else "pnl")
 
 
 class MadeMarket(Settings):
@@ -41,6 +63,8 @@ class PortfolioJob(Job):
 
     Several files, or a folder of them, give a result for each, along the dimension `portfolio`.
     """
+    positions: Annotated[InputPath | InMemory[pd.DataFrame] | InMemory[dict] | None, KeyedIfSet] = None  # type: ignore[type-arg]
+    """A book that changes, in place of portfolio: a file with a column date, or files named for dates."""
     prices: InputPath | InMemory[PriceHistory] | InMemory[pd.DataFrame] | None = None
     """Daily prices: a file with a column a stock or a row a stock and day, or a folder of a file a stock."""
     generated: MadeMarket | None = None
@@ -69,7 +93,9 @@ class PortfolioJob(Job):
     def _has_input(self) -> Self:
         if self.generated and self.prices is not None:
             raise ValueError("give prices or a [generated] table, not both")
-        if not self.generated and self.portfolio is None:
+        if self.portfolio is not None and self.positions is not None:
+            raise ValueError("give a portfolio or positions, not both")
+        if not self.generated and self.portfolio is None and self.positions is None:
             raise ValueError("give a portfolio, or a [generated] table")
         return self
 
@@ -85,7 +111,7 @@ class PortfolioJob(Job):
 
 class VarJobSettings(VarSettings, PortfolioJob):
     model: ModelName | InMemory[FactorModel] = VarSettings.model_fields["model"]  # type: ignore[assignment]
-    date: str | None = None
+    date: Day = None
     """Value the portfolio on this day, and ignore later prices. By default, the day of the newest price."""
     correlation: (
         float | InputPath | list[list[float]] | InMemory[np.ndarray] | InMemory[pd.DataFrame] | None
@@ -97,14 +123,6 @@ class VarJobSettings(VarSettings, PortfolioJob):
     """Which of that store's models to use."""
     fits: Annotated[tuple[InMemory[UnderlyingFit], ...], KeyedIfSet] = ()
     """In place of that store: a calibration's result, or one of those or a fit for each underlying."""
-
-    @field_validator("date", mode="before")
-    @classmethod
-    def _as_day(cls, given: Any) -> str | None:
-        try:
-            return None if given is None else str(datetime.strptime(str(given)[:10], "%Y-%m-%d").date())
-        except ValueError:
-            raise ValueError(f"should be written like 2024-06-28, not {given!r:.60}") from None
 
     @model_validator(mode="before")
     @classmethod

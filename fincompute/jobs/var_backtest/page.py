@@ -10,14 +10,16 @@ import xarray as xr
 from fincompute.core.errors import InputError
 from fincompute.jobs.var.page import amount, case_name
 from fincompute.jobs.var.results import RISKS
+from fincompute.jobs.var_backtest.results import BACKTEST, verdicts
 from fincompute.report.base import Report
 from fincompute.report.page import Chart, Page, Table, as_text, counted, formatted
-from fincompute.risk.backtest.coverage import BASEL_DAYS, coverage_tests
+from fincompute.risk.backtest.coverage import BASEL_DAYS
 
 TESTS = {
     "kupiec_p": "Kupiec's test of the exception rate",
     "independence_p": "Christoffersen's test of independence",
     "christoffersen_p": "Christoffersen's test of both",
+    "es_p": "The test of the expected shortfall",
 }
 SIGNIFICANCE = 0.05
 
@@ -29,15 +31,16 @@ class VarBacktestReport(Report):
 
     @cached_property
     def data(self) -> xr.Dataset:
-        """The tests are of the days that it holds, if some were selected."""
+        """The tests are of the days that it holds, if some were selected. Older results lack some."""
         result = super().data
         if not result.sizes.get("date"):
             raise InputError("A backtest needs its dimension date, with a day or more. Select with a slice.")
-        if result.sizes["date"] == result["days"].item() and result.indexes["date"].is_monotonic_increasing:
+        is_whole = result.sizes["date"] == result["days"].item() and "es_p" in result
+        if is_whole and result.indexes["date"].is_monotonic_increasing:
             return result
         result = result.dropna("date", subset=["loss"]).sortby("date")
-        tests = coverage_tests(result["exception"].values.astype(bool), result["level"].item())
-        return result.assign({name: ((), value, result[name].attrs) for name, value in tests.items()})
+        tests = verdicts({str(name): each.values for name, each in result.items()}, result["level"].item())
+        return result.assign({name: ((), tests[name], BACKTEST.variables[name].attrs) for name in tests})
 
     @cached_property
     def days(self) -> pd.DataFrame:
@@ -48,9 +51,11 @@ class VarBacktestReport(Report):
         days = self.days
         p_values = {title: result[name].item() for name, title in TESTS.items()}
         flags = [f"{title} fails at 5%: p = {p:.2g}." for title, p in p_values.items() if p < SIGNIFICANCE]
+        is_actual = "hypothetical_loss" in result
         expected = result["expected_exceptions"].item()
         answer = (
-            f"From {as_text(days.index[0])} to {as_text(days.index[-1])}, the loss exceeded the "
+            f"From {as_text(days.index[0])} to {as_text(days.index[-1])}, "
+            f"the {'actual ' if is_actual else ''}loss exceeded the "
             f"{case_name(result)} VaR on {result['exceptions'].item():,} of "
             f"{counted(result['days'], 'forecast')}, where {expected:,.1f} are expected. "
             f"The model {result.attrs['model']} {'fails' if flags else 'passes'} its backtest."
@@ -64,12 +69,16 @@ class VarBacktestReport(Report):
             "exception rate": f"{days['exception'].mean():.2%}",
             f"exceptions in the latest {min(len(days), BASEL_DAYS)}": result["basel_exceptions"].item(),
             "Basel zone": zone,
+            "realised shortfall over forecast": result["es_ratio"].item(),
         }
-        verdicts = [
+        if is_actual:
+            headlines["exceptions by the positions' own loss"] = result["hypothetical_exceptions"].item()
+        outcomes = [
             (title, f"{p:.3g}", f"{'fails' if p < SIGNIFICANCE else 'passes'} at 5%")
             for title, p in p_values.items()
+            if p >= 0
         ]
-        tests = Table("tests", "", pd.DataFrame(verdicts, columns=["test", "p", "verdict"]))
+        tests = Table("tests", "", pd.DataFrame(outcomes, columns=["test", "p", "verdict"]))
         exceptions = Table("days of exception", "The newest first.", _exceptions(days))
         return Page("VaR backtest", answer, headlines, flags + self.repairs(), [tests], [exceptions])
 

@@ -115,5 +115,6 @@ def _check_one_date(positions: PositionTable) -> None:
         if len(set(zip(labels, positions.words(column), strict=True))) > len(set(labels)):
             positions.refuse_column(
                 column,
-                "a symbol is held on several dates. Keep one date, or name the column 'trade date'",
+                "a symbol is held on several dates. Keep one date, or name the column 'trade date'. A value "
+                "at risk or its backtest takes a book that changes as positions, in place of a portfolio",
             )

@@ -49,9 +49,7 @@ def assemble(series: list[PriceSeries], columns: dict[str, int], source: str) ->
         row[day if len(day) < len(row) else slice(None)] = given
         seen.add(each.symbol)
     adjusted = frozenset(columns) - {each.symbol for each in series if not each.is_adjusted}
-    return _trading_days(
-        PriceHistory(days, list(columns), prices.T, source, tuple(sorted(repairs)), adjusted)
-    )
+    return trading_days(PriceHistory(days, list(columns), prices.T, source, tuple(sorted(repairs)), adjusted))
 
 
 def _closing_rows(series: PriceSeries, earlier: Floats, source: str, repairs: list[str]) -> Integers:
@@ -75,7 +73,7 @@ def _closing_rows(series: PriceSeries, earlier: Floats, source: str, repairs: li
     return rows[last]
 
 
-def _trading_days(history: PriceHistory) -> PriceHistory:
+def trading_days(history: PriceHistory) -> PriceHistory:
     """The history without weekend days that only repeat the day before. It must be daily."""
     dates = history.dates
     prices = history.prices

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fincompute.core.errors import InputError
-from fincompute.market.arrays import Floats
+from fincompute.market.arrays import Flags, Floats
 from fincompute.market.symbols import listing, match_symbols
 
 
@@ -24,8 +25,25 @@ class PriceHistory:
     adjusted: frozenset[str] = frozenset()
     """The `spelling_key` of each symbol whose source says that its prices allow for splits."""
 
+    @cached_property
+    def has_gaps(self) -> Flags:
+        """For each symbol, whether some day has no price."""
+        return np.asarray(np.isnan(self.prices.min(axis=0, initial=np.inf)))
+
+    def up_to(self, date: str | None) -> "PriceHistory":
+        """Without later prices."""
+        if date is None:
+            return self
+        known = slice(np.searchsorted(self.dates, np.datetime64(date), "right"))
+        name = f"{self.source} up to {date}"
+        return replace(self, dates=self.dates[known], prices=self.prices[known], source=name).select(
+            self.symbols
+        )
+
     def select(self, symbols: Sequence[str]) -> "PriceHistory":
         """These symbols alone, on the days when one of them has a price."""
+        if list(symbols) == self.symbols and len(self.dates) and not self.has_gaps.any():
+            return self
         columns = match_symbols(symbols, self.symbols, self.source)
         prices = self.prices if columns == list(range(len(self.symbols))) else self.prices.T[columns].T
         missing = np.isnan(prices)

@@ -16,6 +16,7 @@ from fincompute.core.paths import expanded
 from fincompute.market.arrays import Integers
 from fincompute.market.prices.adjustments import RawPrices
 from fincompute.market.prices.assembly import PriceSeries, assemble
+from fincompute.market.prices.frames import clean_frame
 from fincompute.market.prices.history import PriceHistory
 from fincompute.market.prices.layouts import (
     DATE,
@@ -52,6 +53,8 @@ def read_prices(
     if hasattr(source, "columns"):
         name = "the DataFrame of prices"
         sources = [closes_of_frame(source)]
+        if clean := clean_frame(sources[0], symbols, name):
+            return clean
     elif isinstance(source, str | Path):
         name = str(source)
         files = list_files(source)

@@ -1,10 +1,15 @@
-"""Tests of whether exceptions came as often, and as independently, as a VaR's level promises."""
+"""Tests of whether exceptions came as often, as independently and as large as their forecasts promise."""
 
 import math
+
+import numpy as np
 
 from fincompute.device.jit import Array
 
 BASEL_DAYS = 250
+EXCESS_SQUARE = 3.0
+"""The mean square of a loss's excess over its VaR, in units of the mean. It is Student's t's with 4 degrees
+of freedom, since a test that took a thinner tail for granted would fail true forecasts too often."""
 
 
 def _log_likelihood(hits: int, days: int, rate: float | None = None) -> float:
@@ -57,3 +62,24 @@ def coverage_tests(exception: Array, level: float) -> dict[str, float | str]:
         "basel_exceptions": int(recent.sum()),
         "basel_zone": _basel_zone(recent, level),
     }
+
+
+def shortfall_test(loss: Array, var: Array, es: Array, level: float) -> dict[str, float]:
+    """The shortfall that came about, over its forecast, and the chance of so high a ratio if that was true.
+
+    A day's realised shortfall is its VaR plus the loss beyond that over 1 - level (Acerbi and Szekely, 2017).
+    Its mean is the true shortfall if the VaR is right, and only a little more if not.
+    """
+    at_risk = es > 0
+    if not at_risk.any():
+        return {"es_ratio": math.nan, "es_p": math.nan}
+    beyond = 1 - level
+    forecast = (es - var)[at_risk] / es[at_risk]
+    realised = np.maximum(loss - var, 0)[at_risk] / es[at_risk] / beyond
+    ratio = 1 + float(realised.mean() - forecast.mean())
+    if not forecast.any():
+        return {"es_ratio": ratio, "es_p": float(not realised.any())}
+    # The sum of the excesses is taken to be a gamma variable, whose cube root is nearly normal.
+    ninth = (EXCESS_SQUARE / beyond - 1) * (forecast**2).sum() / forecast.sum() ** 2 / 9
+    deviations = (np.cbrt(realised.sum() / forecast.sum()) - 1 + ninth) / math.sqrt(ninth)
+    return {"es_ratio": ratio, "es_p": math.erfc(deviations / math.sqrt(2)) / 2 if realised.any() else 1.0}

@@ -15,14 +15,13 @@ from fincompute.device.choice import Work, choose_device
 from fincompute.device.jit import Array
 from fincompute.market.portfolio import Portfolio
 from fincompute.market.prices import PriceHistory
-from fincompute.risk.backtest.holdings import holdings
-from fincompute.risk.backtest.rolling import rolling_forecasts
+from fincompute.risk.backtest.holdings import Holdings
+from fincompute.risk.backtest.rolling import PastGains, SteadyBook, rolling_forecasts
 from fincompute.risk.book.marking import MarkedBook
 from fincompute.risk.book.revaluation import scenario_losses
 from fincompute.risk.book.spots import CLOSE
 from fincompute.risk.estimates.measures import risk_measures
-from fincompute.risk.markets.returns import daily_returns, fill_missing
-from fincompute.risk.markets.settings import WARM_UP
+from fincompute.risk.markets.returns import fill_missing
 from fincompute.risk.simulation.batches import rank_losses, simulate_whole
 from fincompute.risk.simulation.pilot import piloted
 from fincompute.risk.simulation.reach import enough_scenarios
@@ -55,47 +54,56 @@ def forecasting_work(portfolio: Portfolio, returns: int, settings: VarSettings, 
 
 
 class VarBacktest:
-    """Day t's forecast knows the prices up to row t, and so the returns before column t."""
+    """Day t's forecast knows the prices up to row t, and so the returns before column t.
+
+    Forecasts begin after `start` returns, and only the `last` so many are made.
+    """
 
     def __init__(
-        self, portfolio: Portfolio, history: PriceHistory, settings: VarSettings, start: int | None
+        self, holdings: Holdings, settings: VarSettings, start: int | None, last: int | None
     ) -> None:
-        self.portfolio = portfolio
-        self.history = history
+        self.holdings = holdings
+        self.history = history = holdings.history
         self.settings = settings
         [self.level] = settings.levels
         [self.horizon] = settings.horizons
-        self.returns = daily_returns(history)
-        prices = np.ascontiguousarray(history.prices.T)
-        self.marks, held = (each.T for each in holdings(prices, self.returns, settings.window))
-        """The last known prices, with a row a day."""
 
         first = start or self._default_start()
         self.replays = settings.replays(first, self.level)
-        self.rolls = self.replays and can_roll(portfolio, self.horizon)
-        days = np.arange(first, len(self.marks) - self.horizon, self.horizon)
-        self.days = np.intersect1d(days, np.flatnonzero(held.any(axis=1)), assume_unique=True)
+        self.rolls = self.replays and all(can_roll(book, self.horizon) for book in holdings.books)
+        days = np.arange(first, len(history.dates) - self.horizon, self.horizon)
+        holds_any = np.append(holdings.held.any(axis=1), False)
+        self.days = days[holds_any[holdings.spells_of(days)]][-(last or len(days)) :]
         """On which a forecast is made."""
-        self.held = held[self.days]
-        """For each forecast, which stocks are held."""
-        self._values = portfolio.per_stock(np.nan_to_num(portfolio.value))
-        self._quantities = portfolio.per_stock(np.nan_to_num(portfolio.quantity))
-        if not len(self.days):
+        self.spells = holdings.spells_of(self.days)
+        if not len(days):
             raise InputError(
-                f"{history.source} has {len(self.marks)} days of prices, which leaves nothing to test "
+                f"{history.source} has {len(history.dates)} days of prices, which leaves nothing to test "
                 f"after the first {first} returns. Give a longer history, or a smaller start."
             )
+        if not len(self.days):
+            earliest, latest = history.dates[days[[0, -1]]]
+            raise InputError(
+                f"{history.source} allows forecasts from {earliest} to {latest}, but no position is held "
+                "then. Check the positions' dates and expiries."
+            )
+        self._steady = None
+        if self.rolls and len(holdings.books) == 1 and not holdings.has_gaps:
+            [values], [quantities] = holdings.amounts(self.spells[:1])
+            self._steady = None if quantities.any() else SteadyBook(values, holdings.marks)
 
     def _default_start(self) -> int:
         """Late enough to replay past days, if a full window is enough for that."""
-        can_replay = self.settings.replays(self.settings.window + WARM_UP, self.level)
-        return max(DEFAULT_START, enough_scenarios(self.level) + WARM_UP if can_replay else 0)
+        warm_up = self.settings.warm_up
+        can_replay = self.settings.replays(self.settings.window + warm_up, self.level)
+        return max(DEFAULT_START, enough_scenarios(self.level) + warm_up if can_replay else 0)
 
     @cached_property
     def work(self) -> Work:
         if self.rolls:
             return ROLLING_WORK
-        return forecasting_work(self.portfolio, int(self.days[-1]), self.settings, len(self.days))
+        portfolio = self.holdings.portfolio(self.spells[-1])
+        return forecasting_work(portfolio, int(self.days[-1]), self.settings, len(self.days))
 
     def batch_size(self, left: range, workers: Capacity) -> int:
         """How many of the forecasts that are left to make next. Rolling ones go in whole `RUN`s."""
@@ -115,49 +123,68 @@ class VarBacktest:
 
     def _runs(self, batch: range) -> Iterator[range]:
         """Stretches of days in a row on which the same stocks are held."""
-        later = np.array(batch[1:], int)
-        changed = (self.held[later] != self.held[later - 1]).any(axis=1)
+        if self._steady:
+            return iter([batch])
+        later = np.arange(batch.start + 1, batch.stop)
+        held = self.holdings.held[self.spells[batch]]
+        changed = (held[1:] != held[:-1]).any(axis=1)
         cuts = later[changed | (later % RUN == 0) | (self.days[later] > self.days[later - 1] + 1)]
         return (range(*ends) for ends in pairwise([batch.start, *cuts, batch.stop]))
 
     def _roll(self, device: Device, run: range) -> Array:
-        days = self.days[run]
-        held = self.held[run.start]
-        symbols = list(compress(self.history.symbols, held))
-        first = max(0, days[0] - self.settings.memory)
-        returns = fill_missing(self.returns[held, first : days[-1]], symbols, days[0] - first)
-        marks = self.marks[days[0] : days[-1] + 2, held]
-        values = self._values[None, held]
-        quantities = self._quantities[held]
-        exposures = values + quantities * marks[:-1] if quantities.any() else values
-        windows = self.settings.replayed_days(days)
-        var, es = rolling_forecasts(device, self.settings.decay, returns, exposures, windows, self.level)
-        loss = (exposures * (1 - marks[1:] / marks[:-1])).cumsum(axis=1)[:, -1]  # `sum` has no fixed order
-        return np.array([var, es, loss])
+        days = self.days[run.start : run.stop]
+        spells = self.spells[run.start : run.stop]
+        known = slice(max(0, days[0] - self.settings.memory), days[-1])
+        held = self.holdings.held[spells[0]]
+        values, quantities = self.holdings.amounts(spells[:1] if self._steady else spells)[:, :, held]
+        if self._steady:
+            exposures = values
+            past = self._steady.past_gains(device, self.settings, known)
+            loss = -self._steady.gains[days]
+        else:
+            symbols = list(compress(self.history.symbols, held))
+            returns = fill_missing(self.holdings.returns[held, known], symbols, days[0] - known.start)
+            marks = self.holdings.marks[held, days[0] : days[-1] + 2].T
+            exposures = values + quantities * marks[:-1] if quantities.any() else values
+            past = PastGains.of(device, self.settings, exposures, returns)
+            loss = (exposures * (1 - marks[1:] / marks[:-1])).cumsum(axis=1)[
+                :, -1
+            ]  # `sum` has no fixed order
+        return np.array(
+            [*rolling_forecasts(past, exposures, self.settings.replayed_days(days), self.level), loss]
+        )
 
     def _forecast(self, device: Device, seed: int, index: int) -> tuple[float, float, float]:
         """What `value_at_risk` gave on the day, and the loss that followed."""
         day = self.days[index]
-        held = self.held[index]
+        held = self.holdings.held[self.spells[index]]
         dates = self.history.dates
         symbols = list(compress(self.history.symbols, held))
         known = slice(max(0, day - self.settings.memory), day + 1)
         history = PriceHistory(dates[known], symbols, self.history.prices[known, held], self.history.source)
-        spots = self.marks[day, held]
-        book = MarkedBook(self.portfolio.take(held[self.portfolio.rows]), spots, dates[day] + CLOSE, {})
+        spots = self.holdings.marks[held, day]
+        book = MarkedBook(self.holdings.portfolio(self.spells[index]), spots, dates[day] + CLOSE, {})
         [simulation] = set_up(book, history, self.settings).simulations
         simulations = [piloted(device, simulation, (seed + int(day)) % 2**63, [self.level])]
         [losses] = rank_losses(simulations, simulate_whole(device, simulations))
         estimate = risk_measures(losses.worst, self.level, self.settings.confidence)
-        moves = np.log(self.marks[day + self.horizon, held] / spots)[:, None]
+        moves = np.log(self.holdings.marks[held, day + self.horizon] / spots)[:, None]
         return estimate.var, estimate.es, scenario_losses(book.valuation(self.horizon), moves).sum()
 
     def repairs(self) -> Iterator[str]:
-        yield from self.portfolio.repairs
+        holdings = self.holdings
+        yield from dict.fromkeys(repair for book in holdings.books for repair in book.repairs)
         yield from self.history.repairs
-        gaps = np.isnan(self.returns).sum(axis=1)
-        for symbol, held, missing in zip(self.history.symbols, self.held.sum(axis=0), gaps, strict=True):
-            if held < len(self.days):
-                yield f"{symbol}: held on only {held} of {len(self.days)} days, for want of prices"
+        if not holdings.has_gaps:
+            return
+        forecasts = np.bincount(self.spells, minlength=len(holdings.held))
+        counts = (
+            forecasts @ holdings.wanted,
+            forecasts @ holdings.held,
+            np.isnan(holdings.returns).sum(axis=1),
+        )
+        for symbol, wanted, held, missing in zip(self.history.symbols, *counts, strict=True):
+            if held < wanted:
+                yield f"{symbol}: held on only {held} of {wanted} days, for want of prices"
             if held and missing:
                 yield f"{symbol}: {missing} missing returns were filled in for the forecasts that used them"

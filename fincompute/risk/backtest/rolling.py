@@ -1,46 +1,96 @@
-"""One-day historical forecasts of a book of stocks, for many days at once."""
+"""One-day historical forecasts of a book of stocks, for many days at once.
 
+Such a book is linear in its stocks' returns, so a scenario's loss is the day's own, scaled. The numbers are
+those of `value_at_risk`.
+"""
+
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from fincompute.device.base import Device
 from fincompute.device.jit import Array, cpu_kernel
+from fincompute.device.team import lanes
 from fincompute.risk.markets.historical import filter_gains
+from fincompute.risk.markets.settings import MarketSettings
 
 
-def rolling_forecasts(
-    device: Device, decay: float, returns: Array, exposures: Array, windows: Array, level: float
-) -> Array:
-    """The VaR and the shortfall after each of the last days of `returns`, from so many days each.
+class PastGains(NamedTuple):
+    """With a column a day, and a row for each forecast's exposures or one for all."""
 
-    `exposures` has a row for each forecast, or one for all. A book of stocks is linear in their returns, so a
-    scenario's loss is the day's own, scaled; the numbers are those of `value_at_risk`.
-    """
-    gains, vols = filter_gains(device, exposures, returns, np.zeros(returns.shape[1]), decay)
+    gains: Array
+    vols: Array
+    """On the eve of each day, and then after the last. They are 1 if the days are not filtered."""
+    falls: Array
+    """The greatest of any stock."""
+    returns_on: Callable[[Array], Array]
+    """Each stock's, on these days."""
+
+    @classmethod
+    def of(cls, device: Device, settings: MarketSettings, exposures: Array, returns: Array) -> "PastGains":
+        gains, vols = filter_gains(device, exposures, returns, np.zeros(returns.shape[1]), settings.decay)
+        vols = vols if settings.is_filtered else np.ones_like(vols)
+        return cls(gains, vols, -returns.min(axis=0), lambda days: returns[:, days])
+
+
+class SteadyBook:
+    """Values that never change, in stocks whose prices have no gaps. One pass over those gives every gain."""
+
+    def __init__(self, values: Array, prices: Array) -> None:
+        self._prices = prices
+        self.gains, self._falls = _gains_and_falls(values, prices)
+
+    def past_gains(self, device: Device, settings: MarketSettings, days: slice) -> PastGains:
+        def returns_on(chosen: Array) -> Array:
+            eves = days.start + chosen
+            return np.asarray(self._prices[:, eves + 1] / self._prices[:, eves] - 1)
+
+        whole = PastGains.of(device, settings, np.ones((1, 1)), self.gains[None, days])
+        return whole._replace(falls=self._falls[days], returns_on=returns_on)
+
+
+@cpu_kernel
+def _gains_and_falls(values: Array, prices: Array) -> tuple[Array, Array]:
+    gains = np.zeros(prices.shape[1] - 1)
+    falls = np.full(len(gains), -np.inf)
+    for stock, value in enumerate(values):
+        before = prices[stock, :-1]
+        after = prices[stock, 1:]
+        for day in lanes(len(gains)):
+            change = after[day] / before[day] - 1.0
+            gains[day] += value * change
+            falls[day] = max(falls[day], -change)
+    return gains, falls
+
+
+def rolling_forecasts(past: PastGains, exposures: Array, windows: Array, level: float) -> Array:
+    """The VaR and the shortfall after each of the last days, from so many days each."""
+    eves = past.vols[:, :-1]
     with np.errstate(divide="ignore", invalid="ignore"):
-        losses, drops = (
-            np.where(vols[:, :-1] > 0, -each / vols[:, :-1], 0) for each in (gains, returns.min(axis=0))
-        )
+        losses, drops = (np.where(eves > 0, each / eves, 0) for each in (-past.gains, past.falls))
+    highest = past.vols[:, -len(windows) :].max(axis=1, keepdims=True)
+    steep = np.flatnonzero((highest * drops > 1).any(axis=0))
+    returns = np.ascontiguousarray(past.returns_on(steep).T)
+    history = ScaledHistory(np.ascontiguousarray(exposures), past.vols, losses, drops, steep, returns)
     out = np.empty((2, len(windows)))
-    _forecast(
-        ScaledHistory(returns, exposures, vols, losses, drops, drops.max(axis=1)), windows, 1 - level, out
-    )
+    _forecast(history, windows, 1 - level, out)
     return out
 
 
 class ScaledHistory(NamedTuple):
-    """With a row a set of exposures, but for `returns`, which has a row a stock."""
+    """The first four have a row a set of exposures."""
 
-    returns: Array
     exposures: Array
     vols: Array
     losses: Array
     """In units of the day's vol, as is `drops`."""
     drops: Array
     """The greatest fall of any stock."""
-    deepest: Array
-    """The greatest of the `drops`."""
+    steep_days: Array
+    """Those whose drop, at some forecast's vol, would take a stock below zero."""
+    steep_returns: Array
+    """A row for each of those."""
 
 
 @cpu_kernel
@@ -56,7 +106,9 @@ def _forecast(past: ScaledHistory, windows: Array, beyond: float, out: Array) ->
         vol = past.vols[book, today]
         losses = past.losses[book]
         needed = int(rank) + 1
-        wipes_out = vol * past.deepest[book] > 1.0
+        wipes_out = False
+        for day in past.steep_days:
+            wipes_out |= first <= day < today and vol * past.drops[book, day] > 1.0
         # Yesterday's worst days stand until one that matters enters the window or leaves it.
         stands = reusable and len(worst) == needed and max(losses[first - 1], losses[today - 1]) < worst[-1]
         if wipes_out:
@@ -75,12 +127,11 @@ def _floored(past: ScaledHistory, book: int, first: int, today: int) -> Array:
     """The window's losses, less whatever would take a stock below zero."""
     vol = past.vols[book, today]
     losses = past.losses[book, first:today].copy()
-    for day in range(first, today):
-        if vol * past.drops[book, day] > 1.0:
+    for steep, day in enumerate(past.steep_days):
+        if first <= day < today and vol * past.drops[book, day] > 1.0:
             for stock, exposure in enumerate(past.exposures[book]):
-                losses[day - first] += exposure * min(
-                    1 / vol + past.returns[stock, day] / past.vols[book, day], 0.0
-                )
+                scaled = past.steep_returns[steep, stock] / past.vols[book, day]
+                losses[day - first] += exposure * min(1 / vol + scaled, 0.0)
     floored: Array = losses
     return floored
 

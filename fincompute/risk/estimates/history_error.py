@@ -2,13 +2,12 @@
 
 import math
 from statistics import NormalDist
-from typing import NamedTuple
 
 import numpy as np
 
 from fincompute.device.base import CPU
-from fincompute.device.jit import Array
 from fincompute.risk.estimates.measures import RiskMeasures
+from fincompute.risk.markets.evidence import Evidence
 from fincompute.risk.markets.garch import GarchFit, log_vol_error
 from fincompute.risk.simulation.reach import deviations
 
@@ -17,19 +16,6 @@ MISFIT = 0.06
 TAIL_DOUBT = 0.11
 """At 99%, this takes 60% of how far a simulated tail lies beyond the normal's for its standard error."""
 LARGEST_LOG = 5.0
-
-
-class Evidence(NamedTuple):
-    """The history from which a model was estimated, as it bears on one book."""
-
-    gains: Array
-    """What the book would have made on each day."""
-    vol: float
-    """Of a day's gain in the model."""
-    is_of_today: bool
-    """Whether the model stands for today's risk, and not for that of an average day of the window."""
-    has_tail: bool
-    """Whether its one-day scenarios are the days themselves, whose count then shows in the sampling error."""
 
 
 class HistoryError:

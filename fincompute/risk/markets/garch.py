@@ -30,7 +30,9 @@ class GarchModels(NamedTuple):
     asymmetry: Array
 
 
-MODELS = GarchModels(*np.array([(0, 0, 0), *itertools.product(PERSISTENCES, REACTIONS, ASYMMETRIES)]).T.copy())
+MODELS = GarchModels(
+    *np.array([(0, 0, 0), *itertools.product(PERSISTENCES, REACTIONS, ASYMMETRIES)]).T.copy()
+)
 
 
 class GarchSums(NamedTuple):

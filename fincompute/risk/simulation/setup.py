@@ -8,9 +8,9 @@ from fincompute.device.blas import one_blas_thread
 from fincompute.device.jit import Array
 from fincompute.market.prices import PriceHistory
 from fincompute.risk.book.marking import MarkedBook
-from fincompute.risk.estimates.history_error import Evidence
 from fincompute.risk.markets.diffusions import FactorModel
 from fincompute.risk.markets.estimation import estimate_diffusion
+from fincompute.risk.markets.evidence import Evidence
 from fincompute.risk.markets.historical import book_gains, past_days
 from fincompute.risk.markets.returns import complete_returns
 from fincompute.risk.scenarios.diffusion import DiffusionScenarios
