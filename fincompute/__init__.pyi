@@ -38,12 +38,17 @@ from .models import Heston as Heston
 from .models import TwoFactorBates as TwoFactorBates
 from .models import TwoFactorBatesClock as TwoFactorBatesClock
 from .models import VarianceGamma as VarianceGamma
+from .montecarlo.contracts import American as American
 from .montecarlo.contracts import Asian as Asian
+from .montecarlo.contracts import Autocallable as Autocallable
 from .montecarlo.contracts import Barrier as Barrier
+from .montecarlo.contracts import Bermudan as Bermudan
+from .montecarlo.contracts import Cliquet as Cliquet
 from .montecarlo.contracts import Digital as Digital
 from .montecarlo.contracts import European as European
 from .montecarlo.contracts import Lookback as Lookback
 from .montecarlo.contracts import PathPayoff as PathPayoff
+from .montecarlo.contracts import VarianceSwap as VarianceSwap
 from .report import export_results as export_results
 from .report import open_results as open_results
 from .report import plots as plots

@@ -29,7 +29,7 @@ def instrument(contract: Any) -> Any:
         case fc.Digital():
             return ql.VanillaOption(ql.CashOrNothingPayoff(kind, contract.strike, contract.cash), exercise)
         case fc.Asian():
-            days = [round(365 * time) for time in contract.terms()[0].times()]
+            days = [round(365 * time) for time in contract.terms([100.0])[0].times()]
             average = getattr(ql.Average, contract.average.title())
             so_far = float(contract.average == "geometric")
             dates = [TODAY + day for day in days]

@@ -14,6 +14,8 @@ from fincompute.montecarlo.statistics import AVERAGE, EXTREME, FINAL, GEOMETRIC_
 
 
 def control_statistic(model: Dynamics, monitoring: Monitoring) -> int:
+    if monitoring.dates == ():
+        return FINAL
     if monitoring.statistic == AVERAGE and model.lognormal:
         return GEOMETRIC_AVERAGE
     return AVERAGE if monitoring.statistic in (AVERAGE, GEOMETRIC_AVERAGE) else FINAL
@@ -32,7 +34,7 @@ def control_claim(asset: Asset, monitoring: Monitoring, claim: Claim) -> tuple[C
         convexity = model.vols()["sigma"] ** 2 * (times - tau) / 2
         forward = curve.spot * math.exp(np.mean(curve.growth(times) - convexity))
     is_option = statistic == GEOMETRIC_AVERAGE or monitoring.statistic in (KNOCK_OUT, KNOCK_IN, EXTREME)
-    if not is_option or claim.strike == 0:
+    if not is_option or claim.strike <= 0:
         return Claim(1, 0.0), forward
     if isinstance(model, LocalVol):
         time_value = float(model.surface.time_value(tau, math.log(claim.strike / forward)))

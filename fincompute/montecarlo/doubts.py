@@ -10,7 +10,6 @@ from fincompute.core.statuses import Status
 from fincompute.device.jit import Array, cpu_kernel
 from fincompute.models.model import Dynamics, Model, Transform
 from fincompute.montecarlo.simulation import PriceSimulation
-from fincompute.montecarlo.statistics import KNOCK_OUT
 
 
 def statuses(simulation: PriceSimulation) -> Array:
@@ -19,14 +18,12 @@ def statuses(simulation: PriceSimulation) -> Array:
     paths = int(simulation.trace.paths[-1])
     stderr = simulation.trace.stderr[-1]
     unexplored = simulation.unexplored(stderr)
-    horizons = {(each.asset, each.tau) for each in task.monitorings}
-    heavy = {(asset, tau): _has_heavy_tail(task.assets[asset].model, tau, paths) for asset, tau in horizons}
+    outlooks = task.groups.outlooks
+    models = {(each.monitoring.underlying, each.monitoring.tau): each.asset.model for each in outlooks}
+    heavy = {horizon: _has_heavy_tail(model, horizon[1], paths) for horizon, model in models.items()}
     found = np.array([Status.OK.value] * len(stderr), dtype="U20")
-    for number, (monitoring, claim) in enumerate(task.terms):
-        is_capped = monitoring.statistic == KNOCK_OUT and (
-            (monitoring.side > 0 and monitoring.sees_expiry) or math.isinf(task.log_barrier(monitoring))
-        )
-        if heavy[monitoring.asset, monitoring.tau] and claim.sign * claim.slope > 0 and not is_capped:
+    for number, outlook in enumerate(outlooks):
+        if heavy[outlook.monitoring.underlying, outlook.monitoring.tau] and outlook.grows_with_price():
             found[number] = Status.HEAVY_TAIL.value
         elif unexplored[number]:
             found[number] = Status.ALL_PATHS_EQUAL.value

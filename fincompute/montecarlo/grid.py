@@ -1,7 +1,7 @@
 """The time steps of a simulation."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from fincompute.core.errors import InputError
 from fincompute.device.jit import Array
 from fincompute.models.model import Dynamics
-from fincompute.montecarlo.contracts import MOST_STEPS, Monitoring
+from fincompute.montecarlo.contracts import MOST_STEPS, Monitoring, Underlying
 from fincompute.montecarlo.curve import Asset
 
 DECIMALS = 12  # dates that differ only by rounding are one date
@@ -23,6 +23,8 @@ SMILE_ONSET = 1 / 256
 SMILE_STEPS = 1 / 16
 """A local vol's features are no wider than the paths have spread, so it too has an `Approach`."""
 SAME_TIME = 1e-9
+AT_ONCE = 1e-6
+"""What is left of the time to a date that has come, as a share. A model cannot take a step of 0."""
 
 
 class TimeGrid(NamedTuple):
@@ -32,6 +34,16 @@ class TimeGrid(NamedTuple):
     """The dates: 0, and the other times at which a contract looks at the price."""
     continuous: bool
     """Whether some contract is monitored all the time. Every step then ends on a date."""
+    marks: Array
+    """0, and the times that a contract or a model fixes. The others only divide the gaps."""
+
+    def after(self, elapsed: float) -> "TimeGrid":
+        """The same steps and dates, so many years later."""
+        if not elapsed:
+            return self
+        marks = np.maximum(self.marks - elapsed, AT_ONCE * self.marks)
+        times, kept = (np.interp(each, self.marks, marks) for each in (self.times, self.kept))
+        return TimeGrid(times, kept, self.continuous, marks)
 
     def dates(self, times: Array | float) -> Array:
         """Where these times are among the kept ones."""
@@ -58,7 +70,10 @@ class Approach(NamedTuple):
 
 
 def build_grid(
-    assets: Sequence[Asset], monitorings: Mapping[Monitoring, float], steps: int | None, refinement: float
+    watched: Mapping[Underlying, Asset],
+    monitorings: Mapping[Monitoring, float],
+    steps: int | None,
+    refinement: float,
 ) -> TimeGrid:
     """Every date of every contract, and enough steps between for the models, or for `steps` in all.
 
@@ -69,6 +84,8 @@ def build_grid(
     horizon = max(expiries)
     continuous = any(monitoring.dates is None for monitoring in monitorings)
     dates = [np.array([0.0, *expiries]), *(monitoring.times() for monitoring in monitorings)]
+    dates += [monitoring.schedule_times() for monitoring in monitorings if monitoring.schedule]
+    assets = list(watched.values())
     if continuous:  # a bridge is exact only while the drift is constant
         dates += [curve.nodes[curve.nodes < horizon] for _, curve in assets if len(curve.nodes) > 2]
     kept = np.array(sorted(set(np.concatenate(dates).round(DECIMALS).tolist())))
@@ -80,7 +97,7 @@ def build_grid(
     parts = np.ones(len(gaps))
     approaches = []
     for monitoring, clearance in monitorings.items():
-        own = assets[monitoring.asset].model
+        own = watched[monitoring.underlying].model
         live = marks.searchsorted(np.round(monitoring.tau, DECIMALS))
         tau = readings[live]
         longest = readings[-1] / steps if steps else _longest_step(own, monitoring, tau, refinement)
@@ -93,7 +110,7 @@ def build_grid(
             if own.path_step.tabled and not steps:
                 approaches.append(Approach(SMILE_ONSET * tau, SMILE_STEPS * tau / longest))
     if not approaches and parts.sum() == len(gaps) <= MOST_STEPS:
-        return TimeGrid(marks, marks if continuous else kept, continuous)
+        return TimeGrid(marks, marks if continuous else kept, continuous, marks)
 
     nodes, clock = _step_clock(readings, parts, approaches)
     taken = clock[nodes.searchsorted(readings)]
@@ -106,7 +123,7 @@ def build_grid(
     ends = np.interp(np.interp(np.arange(counts[-1] + 1), counts, taken), clock, nodes)
     times = ends if readings is marks else _calendar_time(model, ends, marks)
     times[counts.astype(int)] = marks
-    return TimeGrid(times, times if continuous else kept, continuous)
+    return TimeGrid(times, times if continuous else kept, continuous, marks)
 
 
 def _with_breaks(model: Dynamics, kept: Array) -> Array:
@@ -126,7 +143,7 @@ def _calendar_time(model: Dynamics, readings: Array, marks: Array) -> Array:
 
 
 def _longest_step(model: Dynamics, monitoring: Monitoring, tau: float, refinement: float) -> float:
-    if monitoring.dates:
+    if monitoring.dates is not None:
         return model.longest_step(tau) / refinement
     # What extrapolation leaves of a bridge's error may fall as slowly as the step to the power 1.5.
     return float(model.longest_bridge(tau) / refinement ** (2 / 1.5))

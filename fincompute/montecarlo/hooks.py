@@ -16,7 +16,7 @@ import numba
 import numpy as np
 
 from fincompute.core.errors import InputError
-from fincompute.device.jit import POLICY, Array, on_gpu, routine
+from fincompute.device.jit import POLICY, Array, formula, on_gpu, routine
 from fincompute.device.launch import Plugin
 from fincompute.device.reach import enclosed_values, referenced_globals
 from fincompute.device.team import lanes
@@ -29,7 +29,7 @@ _plugins: dict[Any, Plugin] = {}
 
 
 def plugin_for(step: Callable[..., None] | None, functions: list[Any], dtype: str) -> Plugin:
-    """`hooks(task, key, row, inputs, outputs)`. A payoff reads `key.draw` prices from each input row."""
+    """`hooks(task, key, row, inputs, outputs)`. A payoff's input rows start with `key.draw` prices."""
     versions = tuple(map(definition_of, functions))
     if (step, versions, dtype) not in _plugins:
         hooks = _step_only(step) if step else _nothing
@@ -58,13 +58,19 @@ def _step_only(step: Callable[..., None]) -> Any:
     return model_step
 
 
+def takes_payments(function: Callable[..., Any]) -> bool:
+    """Whether a payoff is a function of `(prices, payments)`."""
+    return function.__code__.co_argcount - len(function.__defaults__ or ()) == 2
+
+
 def _with_payoff(others: Any, number: int, function: Any, version: str) -> Any:
     @routine
     def payoff(task: int, key: Key, out: Array, prices: Array, state: Array) -> None:
         _ = version  # which makes it part of the key of the disk cache
         if task == number:
             for i in lanes(len(out)):
-                out[i] = function(prices[i][: key.draw])
+                row = prices[i]
+                out[i] = function(row[: key.draw], row[key.draw : 2 * key.draw])
         else:
             others(task, key, out, prices, state)
 
@@ -73,24 +79,40 @@ def _with_payoff(others: Any, number: int, function: Any, version: str) -> Any:
 
 def _compiled(function: FunctionType, dtype: str) -> Any:
     """On a CPU it may allocate, and an exception gives NaN, which the result then refuses."""
-    checked = _jit(function, numba.njit(**POLICY, _nrt=True, boundscheck=True), {})
+    checking = numba.njit(**POLICY, _nrt=True, boundscheck=True)
+    checked = _with_payments(function, checking)
 
-    @on_gpu(_jit(function, routine, {}))
+    @on_gpu(_with_payments(function, routine))
     @numba.njit(**POLICY, _nrt=True)  # type: ignore[untyped-decorator]
-    def guarded(prices: Array) -> Any:
+    def guarded(prices: Array, payments: Array) -> Any:
         try:
-            return np.float64(checked(prices)) + 0.0
+            return np.float64(checked(prices, payments)) + 0.0
         except Exception:
             return math.nan
 
     try:
-        guarded.compile((numba.from_dtype(np.dtype(dtype))[::1],))
+        guarded.compile((numba.from_dtype(np.dtype(dtype))[::1],) * 2)
     except numba.NumbaError as error:
         raise InputError(
             f"numba cannot compile the payoff {function.__name__}. It may use loops, math, NumPy and "
             f"other such functions, and must return one number.\n{str(error)[:800]}"
         ) from None
     return guarded
+
+
+def _with_payments(function: FunctionType, decorator: Any) -> Any:
+    """Compiled, as a function of `(prices, payments)` that returns a number."""
+    own = _jit(function, decorator, {})
+    if takes_payments(function):
+        return decorator(lambda prices, payments: _or_zero(own(prices, payments)))
+    return decorator(lambda prices, _payments: own(prices))
+
+
+@formula
+def _or_zero(amount: float | None) -> float:
+    if amount is None:
+        return 0.0
+    return amount
 
 
 def _jit(value: Any, decorator: Any, done: dict[Any, Any]) -> Any:

@@ -11,118 +11,60 @@ import numpy as np
 
 from fincompute.device.jit import Array, formula, routine, summation
 from fincompute.device.launch import TeamKernel
-from fincompute.device.precision import log1p
 from fincompute.device.team import lanes, leads, sync, team_sum, unsigned
 from fincompute.models.model import Key
 from fincompute.montecarlo.columns import HALF, TILE
-from fincompute.montecarlo.draws import PathRange, for_asset, item_range, with_draw
+from fincompute.montecarlo.draws import PathRange, for_asset, item_range
 from fincompute.montecarlo.moments import CROSS, SHIFT, SQUARES, SUM
-from fincompute.montecarlo.payoffs import extrapolate, pay
 from fincompute.montecarlo.scratch import TileRows, fill
 from fincompute.montecarlo.sobol import Bridge
-from fincompute.montecarlo.statistics import FUNCTION, WatchedPaths, chance_in_force, list_prices, observe
+from fincompute.montecarlo.valuing import Payoffs, UnderlyingRows, observe_view, read_group, value_claim
 from fincompute.montecarlo.walk import Steps, Walk
 
-# A contract's views. The first is its price, and with Greeks the last four are bumps.
-CONTROL = 1
-UP, DOWN, VOL_UP, VOL_DOWN = range(-4, 0)
 
+class ViewTable(NamedTuple):
+    """The `views.Views`, as arrays."""
 
-class ContractGroup(NamedTuple):
-    """Contracts that share their monitoring. Their claims and dates are ranges of those in `Payoffs`."""
-
-    first_claim: int
-    end_claim: int
-    first_date: int
-    first_coarse_date: int
-    """Every second date follows the dates themselves, if the value is extrapolated."""
-    end_date: int
-    expiry: int
-    side: int
-    continuous: int
-    error_order: int
-    """The model's `bridge_order`, if paths are valued on bridges twice as long as well, or else 0."""
-    function: int
-    asset: int
-
-
-@formula
-def read_group(row: Array) -> ContractGroup:
-    return ContractGroup(
-        row[0], row[1], row[2], row[3], row[4], row[5], row[6], row[7], row[8], row[9], row[10]
-    )
-
-
-class Payoffs(NamedTuple):
-    """The contracts, in groups."""
-
-    spots: Array
-    """By asset."""
-    greeks: bool
+    assets: Array
+    """By group, the one that it watches."""
     scenarios: Array
     """By view."""
-    statistics: Array
-    """By group and view."""
     bumps: Array
     """By group and view: the factor on prices."""
-    log_barriers: Array
-    """By group: ln(barrier / spot)."""
-    groups: Array
-    """By group: the fields of a `ContractGroup`."""
-    dates: Array
-    leans: Array
-    """By entry of `dates`. See `statistics.Interval`."""
-    claims: Array
-    """By contract and view: the fields of a `Claim`."""
+    rows: Array
+    """By view, its row of a tile's `values`."""
+    differences: Array
+    """By `views.Difference`: the rows of its quantity, its view and its base."""
+    weights: Array
+    """Likewise."""
 
 
 @formula
-def observe_group(hooks: Any, key: Key, payoffs: Payoffs, number: int, tile: TileRows) -> None:
+def observe_group(
+    hooks: Any, key: Key, views: ViewTable, payoffs: Payoffs, number: int, tile: TileRows
+) -> None:
     """Fill the tile's `statistics` and `alive`."""
-    real = payoffs.bumps.dtype.type
-    group = read_group(payoffs.groups[number])
-    views = len(payoffs.scenarios)
-    looks = 2 * views if group.error_order else views
-    for look in range(np.int32(looks)):
-        coarse = look >= views
-        view = look - views if coarse else look
-        first_date = group.first_coarse_date if coarse else group.first_date
-        end_date = group.end_date if coarse else group.first_coarse_date
-        watched = unsigned(payoffs.scenarios[view]), unsigned(group.asset)
-        bump = payoffs.bumps[number, view]
-        paths = WatchedPaths(
-            key=for_asset(key, group.asset),
-            log_returns=tile.log_returns[watched],
-            variances=tile.variances[watched],
-            dates=payoffs.dates[first_date:end_date],
-            leans=payoffs.leans[first_date:end_date],
-            expiry=unsigned(group.expiry),
-            continuous=group.continuous != 0,
-            side=real(group.side),
-            level=real(payoffs.log_barriers[number]) - log1p(bump - real(1)),
-            spot=payoffs.spots[unsigned(group.asset)],
-            bump=bump,
-        )
-        statistic = payoffs.statistics[number, view]
-        out = tile.statistics[look]
-        if statistic == FUNCTION:
-            list_prices(paths, out, tile.prices)
-            hooks(group.function, with_draw(key, len(paths.dates)), out, tile.prices, tile.state[0, 0])
-        else:
-            observe(statistic, paths, out, tile.alive[look])
-        chance_in_force(statistic, paths, tile.alive[look])
+    asset = views.assets[number]
+    for view in range(np.int32(len(views.rows))):
+        watched = unsigned(views.scenarios[view]), unsigned(asset)
+        bump = views.bumps[number, view]
+        rows = UnderlyingRows(for_asset(key, asset), tile.log_returns[watched], tile.variances[watched], bump)
+        observe_view(hooks, rows, payoffs, number, view, tile)
 
 
 @routine
-def difference(values: Array) -> None:
-    """Turn the last four views into the differences behind delta, gamma and vega, path by path."""
-    for i in lanes(TILE):
-        price = values[0, i]
-        up = values[UP, i]
-        down = values[DOWN, i]
-        values[UP, i] = up - down
-        values[DOWN, i] = (up - price) + (down - price)
-        values[VOL_UP, i] -= values[VOL_DOWN, i]
+def take_differences(views: ViewTable, values: Array) -> None:
+    """Fill the rows of the quantities that are not views themselves, path by path."""
+    for term in range(np.int32(len(views.weights))):
+        places = views.differences[term]
+        out = values[places[0]]
+        view = values[places[1]]
+        base = values[places[2]]
+        weight = views.weights[term]
+        if term == 0 or places[0] != views.differences[term - 1, 0]:
+            fill(out, 0.0)
+        for i in lanes(TILE):
+            out[i] += weight * (view[i] - base[i])
 
 
 @routine
@@ -132,20 +74,16 @@ def average_pairs(values: Array) -> None:
 
 
 @formula
-def value_claim(payoffs: Payoffs, claim: int, error_order: int, mirrored: bool, tile: TileRows) -> None:
+def find_quantities(
+    views: ViewTable, payoffs: Payoffs, claim: int, error_order: int, mirrored: bool, tile: TileRows
+) -> None:
     """Fill the tile's `values` with each path's, or each pair's, share of the quantities to estimate."""
-    views = len(payoffs.scenarios)
-    spare = tile.normals[0, 0]
-    for view in range(np.int32(views)):
-        fields = payoffs.claims[claim, view]
-        pay(fields, tile.statistics[view], tile.alive[view], tile.values[view])
-        if error_order:
-            pay(fields, tile.statistics[views + view], tile.alive[views + view], spare)
-            extrapolate(error_order, spare, tile.values[view])
+    for view in range(np.int32(len(views.rows))):
+        out = tile.values[views.rows[view]]
+        value_claim(payoffs, claim, view, error_order, tile, out)
         if mirrored:
-            average_pairs(tile.values[view])
-    if payoffs.greeks:
-        difference(tile.values)
+            average_pairs(out)
+    take_differences(views, tile.values)
 
 
 @summation
@@ -201,6 +139,7 @@ def pricing_kernel(walk: Walk) -> TeamKernel:
         paths: PathRange,
         steps: Steps,
         bridge: Bridge,
+        views: ViewTable,
         payoffs: Payoffs,
         scratch: TileRows,
         sums: Array,
@@ -217,6 +156,7 @@ def pricing_kernel(walk: Walk) -> TeamKernel:
             scratch.statistics[own],
             scratch.alive[own],
             scratch.values[own],
+            scratch.spare[own],
             scratch.prices[own],
         )
         clear_today(tile)
@@ -229,10 +169,10 @@ def pricing_kernel(walk: Walk) -> TeamKernel:
             walk(hooks, key, paths.mirrored, steps, bridge, tile)
             count = min(TILE, stop - first) >> paths.mirrored
             for number in range(np.int32(len(payoffs.groups))):
-                observe_group(hooks, key, payoffs, unsigned(number), tile)
+                observe_group(hooks, key, views, payoffs, unsigned(number), tile)
                 group = read_group(payoffs.groups[unsigned(number)])
                 for claim in range(group.first_claim, group.end_claim):
-                    value_claim(payoffs, claim, group.error_order, paths.mirrored, tile)
+                    find_quantities(views, payoffs, claim, group.error_order, paths.mirrored, tile)
                     add_to_sums(tile.values, count, first == start, sums[unsigned(item), claim])
             first += TILE
 

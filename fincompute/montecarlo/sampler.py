@@ -85,10 +85,10 @@ def _merge(task: PricingTask, paths: PathRange, bump: float, sums: Array, device
     """From the sums of a launch's items."""
     edges = np.minimum(np.arange(paths.start, paths.stop + paths.item_paths, paths.item_paths), paths.stop)
     stops = edges[1:]
-    sums = sums.reshape(len(stops), paths.replicates, *sums.shape[1:]).take(task.places, axis=2)
+    sums = sums.reshape(len(stops), paths.replicates, *sums.shape[1:]).take(task.groups.places, axis=2)
     if not np.isfinite(sums).all():
         contract = task.contracts[np.argwhere(~np.isfinite(sums))[0, 2]]
-        cause = "its function raised or gave NaN, or " if task.functions else ""
+        cause = "its function raised or gave NaN, or " if task.groups.functions else ""
         raise AccuracyError(
             f"{contract} has no finite payoff on some paths: {cause}{task.method.dtype} overflowed"
         )
@@ -127,7 +127,6 @@ def _scratch(device: Device, task: PricingTask, slots: int) -> TileRows:
     dates = len(task.grid.kept)
     segments = min(task.step_count, SEGMENTS) if task.method.replicates > 1 else 0
     looks = task.view_count * (1 + task.grid.continuous)
-    listed_dates = max((task.grid.date_count(each) for each in task.monitorings if each.function), default=0)
     shapes = {
         "normals": (assets, step.normals, TILE),
         "outline": (segments, assets * step.normals, TILE),
@@ -136,8 +135,9 @@ def _scratch(device: Device, task: PricingTask, slots: int) -> TileRows:
         "variances": (task.scenario_count, assets, dates if task.grid.continuous else 0, TILE),
         "statistics": (looks, TILE),
         "alive": (looks, TILE),
-        "values": (task.view_count, TILE),
-        "prices": (TILE, listed_dates),
+        "values": (task.quantity_count + task.view_count - task.views.direct, TILE),
+        "spare": (2, TILE),
+        "prices": (TILE, task.groups.listed_count(task.grid)),
     }
     dtype = np.dtype(task.method.dtype)
     slots = max(1, min(slots, MOST_SCRATCH_BYTES // (sum(map(math.prod, shapes.values())) * dtype.itemsize)))
@@ -150,15 +150,17 @@ def _launch(
     model: type = task.model_type
     on_gpu = device.kind == "cuda"
     kernel = pricing_kernel(walk_in_registers(model) if on_gpu else walk_over_rows)
-    hooks = plugin_for(None if on_gpu else step_over_rows(model), task.functions, task.method.dtype)
+    hooks = plugin_for(None if on_gpu else step_over_rows(model), task.groups.functions, task.method.dtype)
     bridge = build_bridge(task.grid.times, scratch.outline.shape[2]) if paths.replicates > 1 else NO_BRIDGE
     bridge = bridge._replace(turns=bridge.turns.astype(task.method.dtype))
-    inputs = device.put((task.steps(bump), bridge, task.payoffs(bump)))
+    scenarios = task.views.scenarios(task.assets, bump)
+    views = task.view_table(scenarios, bump)
+    inputs = device.put((task.steps(scenarios), bridge, views, task.payoffs(scenarios, bump)))
     slots = len(scratch.state)
     try:
         kernel(device, len(sums), hooks, paths, *inputs, scratch, sums, slots=slots, team_size=TEAM_SIZE)
     except numba.NumbaError as error:
-        if not task.functions:
+        if not task.groups.functions:
             raise
         raise InputError(
             "a payoff function does not compile for the GPU, where it may not make arrays. Write it as a "

@@ -25,9 +25,11 @@ class TileRows(NamedTuple):
     alive: Array
     """Likewise: the chance that the option is in force."""
     values: Array
-    """By view."""
+    """The quantities, and then the views that are not among them."""
+    spare: Array
+    """Two rows."""
     prices: Array
-    """By path and date, for a user's function."""
+    """By path and date, for a user's function, and then by date again for its payments."""
 
 
 @routine

@@ -131,8 +131,8 @@ class PriceSimulation:
 
     def unexplored(self, stderr: Array) -> list[bool]:
         """By contract, whether its paths have all paid the same although they need not."""
-        pairs = zip(stderr.tolist(), self.task.terms, strict=True)
-        return [not error > 0 and not self.task.is_certain(*terms) for error, terms in pairs]
+        pairs = zip(stderr.tolist(), self.task.groups.outlooks, strict=True)
+        return [not error > 0 and not each.is_certain(self.task.method.controlled) for error, each in pairs]
 
     def _paths_needed(self, paths: int) -> float:
         """For the target, judged by the error after `paths`, which is the end of a round."""

@@ -1,91 +1,48 @@
-"""What contracts see of a tile of paths: final prices, averages, extremes and the survival of barriers."""
+"""What contracts see of a tile of paths: prices, averages, extremes, returns and the survival of barriers."""
 
-from collections.abc import Callable
+import math
 from typing import NamedTuple
 
-from fincompute.device.jit import Array, formula, on_gpu, routine
+from fincompute.device.jit import Array, formula, routine
 from fincompute.device.philox import random_words, uniform
 from fincompute.device.precision import Real, exp, log, quotient, sqrt
-from fincompute.device.team import lanes, unsigned
-from fincompute.models.model import Key
-from fincompute.montecarlo.columns import HALF, QUARTER, TILE, read_lane, write_lane
+from fincompute.device.team import lanes
+from fincompute.montecarlo.columns import TILE
 from fincompute.montecarlo.draws import EXTREME_STREAM
+from fincompute.montecarlo.payoffs import smooth_step
 from fincompute.montecarlo.scratch import fill
+from fincompute.montecarlo.watched import Interval, WatchedPaths, growth_to_expiry, over_dates, price_at
 
 FINAL, AVERAGE, GEOMETRIC_AVERAGE, EXTREME, RANGE, FUNCTION, KNOCK_OUT, KNOCK_IN = range(8)
+CASH_FLOWS, CLIPPED_RETURNS, SQUARED_RETURNS, AUTOCALL, EXERCISE = range(8, 13)
+ON_RATIOS = frozenset({GEOMETRIC_AVERAGE, CLIPPED_RETURNS, SQUARED_RETURNS, AUTOCALL})
+"""Those that need an underlying which stays above 0."""
 
 
-class WatchedPaths(NamedTuple):
-    """A tile's paths as one contract sees them."""
+class ReturnTerms(NamedTuple):
+    """The `WatchedPaths.terms` of a sum over returns."""
 
-    key: Key
-    log_returns: Array
-    """This and the variances are those of `TileRows`, with a row a date and a column a path."""
-    variances: Array
-    dates: Array
-    """The contract's own."""
-    leans: Array
-    """For each of them, the `lean` of the interval that it ends."""
-    expiry: int
-    continuous: bool
-    side: Real
-    """1 looks up, and -1 down."""
-    level: Real
-    """The log return at which a barrier is touched."""
-    spot: Real
-    bump: Real
-    """A factor on every price. It is kept apart from the spot, where rounding would spoil a gamma."""
+    accrued: Real
+    cap: Real
+    """On the whole sum."""
+    lowest: Real = -math.inf
+    """This and the next clip each return."""
+    highest: Real = math.inf
+    last: Real = 0.0
+    """The log return from which the first return is measured."""
+    has_started: Real = 1.0
+    """0 if the first date only starts the first return."""
 
-
-class Interval(NamedTuple):
-    """From one of a contract's dates to the next. Under continuous monitoring it is one step or two."""
-
-    start: int
-    middle: int
-    """The date between two steps, or else 0, whose variance is 0."""
-    end: int
-    lean: Real
-    """What a bridge's variance gains for each unit of log price that it travels to a level and back.
-
-    The variance moves with the price, so a path that reaches the level does not keep that of its two ends.
-    On average it is a quarter of that journey away from them.
-    """
+    def reach(self, statistic: int, dates: int) -> tuple[float, float]:
+        """The least and the most that the sum can come to, over so many dates."""
+        count = dates - 1 + self.has_started
+        least = 0.0 if statistic == SQUARED_RETURNS else max(self.lowest, -1.0)
+        return min(self.accrued + count * least, self.cap), min(self.accrued + count * self.highest, self.cap)
 
 
 @formula
-def interval_to(paths: WatchedPaths, number: int) -> Interval:
-    start = paths.dates[unsigned(number - 1)] if number else 0
-    end = paths.dates[unsigned(number)]
-    middle = end - 1 if end - start == 2 else 0
-    return Interval(unsigned(start), unsigned(middle), unsigned(end), paths.leans[unsigned(number)])
-
-
-def over_dates(
-    update: Callable[[Real, WatchedPaths, Interval, int], Real],
-) -> Callable[[WatchedPaths, Array], None]:
-    """`(paths, out)` sets `out[path] = update(out[path], paths, interval, path)` for every interval."""
-
-    @formula
-    def in_registers(paths: WatchedPaths, out: Array) -> None:
-        for lane in lanes(QUARTER):
-            a, b, c, d = read_lane(out, lane)
-            for number in range(len(paths.dates)):
-                interval = interval_to(paths, number)
-                a = update(a, paths, interval, lane)
-                b = update(b, paths, interval, lane + QUARTER)
-                c = update(c, paths, interval, lane + HALF)
-                d = update(d, paths, interval, lane + HALF + QUARTER)
-            write_lane(out, lane, (a, b, c, d))
-
-    @on_gpu(in_registers)
-    @formula
-    def over_rows(paths: WatchedPaths, out: Array) -> None:
-        for number in range(len(paths.dates)):
-            interval = interval_to(paths, number)
-            for path in lanes(TILE):
-                out[path] = update(out[path], paths, interval, path)
-
-    return over_rows
+def read_return_terms(terms: Array) -> ReturnTerms:
+    return ReturnTerms(terms[0], terms[1], terms[2], terms[3], terms[4], terms[5])
 
 
 @formula
@@ -98,13 +55,39 @@ def bridge_of(paths: WatchedPaths, interval: Interval, path: int) -> tuple[Real,
 @over_dates
 @formula
 def sum_prices(total: Real, paths: WatchedPaths, interval: Interval, path: int) -> Real:
-    return total + paths.spot * exp(paths.log_returns[interval.end, path])
+    return total + price_at(paths, paths.log_returns[interval.end, path])
 
 
 @over_dates
 @formula
 def sum_log_returns(total: Real, paths: WatchedPaths, interval: Interval, path: int) -> Real:
     return total + paths.log_returns[interval.end, path]
+
+
+@formula
+def return_over(paths: WatchedPaths, interval: Interval, path: int) -> tuple[Real, Real]:
+    """The log return, and 1 if it counts or else 0."""
+    real = type(paths.spot)
+    terms = read_return_terms(paths.terms)
+    move = paths.log_returns[interval.end, path] - paths.log_returns[interval.start, path]
+    is_first = interval.number == 0
+    since_last = paths.log_bump - terms.last if is_first else real(0)
+    return move + since_last, terms.has_started if is_first else real(1)
+
+
+@over_dates
+@formula
+def sum_clipped_returns(total: Real, paths: WatchedPaths, interval: Interval, path: int) -> Real:
+    terms = read_return_terms(paths.terms)
+    move, weight = return_over(paths, interval, path)
+    return total + weight * min(max(exp(move) - type(move)(1), terms.lowest), terms.highest)
+
+
+@over_dates
+@formula
+def sum_squared_returns(total: Real, paths: WatchedPaths, interval: Interval, path: int) -> Real:
+    move, weight = return_over(paths, interval, path)
+    return total + weight * (move * move)
 
 
 @over_dates
@@ -134,7 +117,7 @@ def continuous_extreme(extreme: Real, paths: WatchedPaths, interval: Interval, p
 def discrete_survival(alive: Real, paths: WatchedPaths, interval: Interval, path: int) -> Real:
     real = type(paths.spot)
     room = paths.side * (paths.level - paths.log_returns[interval.end, path])
-    return alive if room > real(0) else real(0)
+    return alive * smooth_step(room, paths.sharpness[interval.number] if paths.smooth else real(0))
 
 
 @over_dates
@@ -153,35 +136,58 @@ def continuous_survival(alive: Real, paths: WatchedPaths, interval: Interval, pa
 def set_prices(paths: WatchedPaths, log_returns: Array, power: Real, out: Array) -> None:
     """The prices at these log returns times the power."""
     for i in lanes(TILE):
-        out[i] = paths.bump * (paths.spot * exp(power * log_returns[i]))
+        out[i] = paths.bump * price_at(paths, power * log_returns[i])
 
 
-@routine
-def list_prices(paths: WatchedPaths, spare: Array, out: Array) -> None:
-    """The prices on the dates, with a row a path, as a user's function wants them."""
-    for number, date in enumerate(paths.dates):
-        set_prices(paths, paths.log_returns[date], out.dtype.type(1), spare)
+@formula
+def list_prices(paths: WatchedPaths, has_payments: bool, spare: Array, out: Array) -> int:
+    """Give a user's function a row a path: the fixings and the prices to come, then room for any payments.
+
+    Return how many prices there are.
+    """
+    past = len(paths.terms)
+    count = past + len(paths.dates)
+    for number in range(count):
+        if number < past:
+            fill(spare, paths.terms[number])
+        else:
+            set_prices(paths, paths.log_returns[paths.dates[number - past]], out.dtype.type(1), spare)
         for i in lanes(TILE):
             out[i, number] = spare[i]
+            if has_payments:
+                out[i, count + number] = 0
+    return count
+
+
+@formula
+def add_payments(paths: WatchedPaths, listed: Array, out: Array) -> None:
+    """Add what a user's function pays on the dates to come, as of expiry."""
+    first = 2 * len(paths.terms) + len(paths.dates)
+    for number in range(len(paths.dates)):
+        growth = growth_to_expiry(paths, paths.dates[number])
+        for i in lanes(TILE):
+            out[i] += growth * listed[i, first + number]
 
 
 @routine
 def observe(statistic: int, paths: WatchedPaths, out: Array, spare: Array) -> None:
-    """Set `out` to each path's statistic. For a barrier, that is the final price."""
+    """Set `out` to each path's statistic, which starts from its past. A barrier's is the final price."""
     real = out.dtype.type
     count = real(len(paths.dates))
     final = paths.log_returns[paths.expiry]
+    has_past = len(paths.terms) > 0
     if statistic == AVERAGE:
         fill(out, 0.0)
         sum_prices(paths, out)
         for i in lanes(TILE):
             out[i] = paths.bump * (out[i] / count)
-    elif statistic == GEOMETRIC_AVERAGE:
-        fill(spare, 0.0)
+    elif statistic == GEOMETRIC_AVERAGE:  # its terms are the number of fixings, and their sum
+        fixings = paths.terms[0] if has_past else real(0)
+        fill(spare, paths.terms[1] - fixings * paths.log_bump if has_past else real(0))
         sum_log_returns(paths, spare)
-        set_prices(paths, spare, real(1) / count, out)
-    elif statistic in (EXTREME, RANGE):
-        fill(spare, 0.0)
+        set_prices(paths, spare, real(1) / (fixings + count), out)
+    elif statistic in (EXTREME, RANGE):  # its term is the extreme so far, times the side
+        fill(spare, paths.terms[0] - paths.side * paths.log_bump if has_past else real(0))
         if paths.continuous:
             continuous_extreme(paths, spare)
         else:
@@ -191,17 +197,29 @@ def observe(statistic: int, paths: WatchedPaths, out: Array, spare: Array) -> No
             set_prices(paths, final, real(1), spare)
             for i in lanes(TILE):
                 out[i] = paths.side * (out[i] - spare[i])
+    elif statistic in (CLIPPED_RETURNS, SQUARED_RETURNS):
+        terms = read_return_terms(paths.terms)
+        fill(out, terms.accrued)
+        if statistic == CLIPPED_RETURNS:
+            sum_clipped_returns(paths, out)
+        else:
+            sum_squared_returns(paths, out)
+        for i in lanes(TILE):
+            out[i] = min(out[i], terms.cap)
     else:
         set_prices(paths, final, real(1), out)
 
 
 @routine
 def chance_in_force(statistic: int, paths: WatchedPaths, out: Array) -> None:
-    """Set `out` to the chance that no barrier has made the option void, given the path on its dates."""
-    if statistic not in (KNOCK_OUT, KNOCK_IN):
+    """Set `out` to the chance that no barrier has made the option void, given the path on its dates.
+
+    For an autocallable, it is the chance that it has not knocked in.
+    """
+    if statistic not in (KNOCK_OUT, KNOCK_IN, AUTOCALL):
         fill(out, 1.0)
         return
-    is_crossed = paths.continuous and paths.side * paths.level <= 0
+    is_crossed = paths.side * paths.level <= (0 if paths.continuous else -math.inf)
     fill(out, 0.0 if is_crossed else 1.0)
     if not paths.continuous:
         discrete_survival(paths, out)

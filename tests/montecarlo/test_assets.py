@@ -1,6 +1,6 @@
 """Several assets in one simulation, each watched by its own contracts."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +10,6 @@ import fincompute as fc
 from fincompute.device.base import CPU
 from fincompute.device.choice import choose_device
 from fincompute.models.curve import Curve
-from fincompute.montecarlo.contracts import Contract
 from fincompute.montecarlo.curve import Asset
 from fincompute.montecarlo.method import SimulationSettings
 from fincompute.montecarlo.moments import estimate
@@ -26,19 +25,6 @@ BATES = [fc.Bates(0.04, 2, 0.05, 0.5, -0.7, 0.2, -0.1, 0.1), fc.Bates(0.16, 1, 0
 GAMMA = [fc.VarianceGamma(0.2, 0.2, -0.1), fc.VarianceGamma(0.4, 0.1, 0.05)]
 
 
-@dataclass(frozen=True)
-class OnAsset(Contract):
-    asset: int
-    contract: Contract
-
-    def __post_init__(self):
-        pass
-
-    def terms(self):
-        monitoring, claim = self.contract.terms()
-        return monitoring._replace(asset=self.asset), claim
-
-
 def book(spot):
     return [
         fc.European(spot, 1.0),
@@ -49,7 +35,7 @@ def book(spot):
 
 
 def task_for(models, curves, device="cpu", **settings):
-    contracts = [OnAsset(asset, each) for asset, curve in enumerate(curves) for each in book(curve.spot)]
+    contracts = [replace(each, on=asset) for asset, curve in enumerate(curves) for each in book(curve.spot)]
     method = SimulationSettings(**{"seed": 1, "steps": 8} | settings)
     return PricingTask(list(map(Asset, models, curves)), contracts, method, device)
 

@@ -1,7 +1,6 @@
 """Prices, and paths, as Datasets."""
 
 from collections.abc import Sequence
-from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -113,7 +112,9 @@ def fourier_dataset(
 ) -> xr.Dataset:
     """The same contracts by the Fourier pricer, or as a surface gives them."""
     model, curve = asset
-    strike, tau, kind = map(np.array, zip(*map(astuple, europeans), strict=True))
+    strike, tau, kind = map(
+        np.array, zip(*((each.strike, each.tau, each.kind) for each in europeans), strict=True)
+    )
     rate, dividend = curve.zero_rates(tau)
     options: dict[str, Any] = {"spot": curve.spot, "strike": strike, "tau": tau, "kind": kind}
     options |= {"rate": rate, "dividend": dividend, "device": device}
