@@ -60,6 +60,9 @@ class Status(StrEnum):
         "the price rests on paths too rare to have been drawn, so it and its error may be too low",
     )
 
+    # Prices by finite differences
+    GRID_TOO_COARSE = "grid_too_coarse", "its error is above the tolerance, even on the finest grid allowed"
+
     # Economies
     LIMIT_NOT_REPAYABLE = (
         "limit_not_repayable",

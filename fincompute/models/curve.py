@@ -49,7 +49,10 @@ class Curve(NamedTuple):
         return self._at(times, self.growths)
 
     def discount(self, times: Array | float) -> Array:
-        return np.exp(self._at(times, self.log_discounts))
+        return np.exp(self.log_discount(times))
+
+    def log_discount(self, times: Array | float) -> Array:
+        return self._at(times, self.log_discounts)
 
     def zero_rates(self, tau: Array | float) -> tuple[Array, Array]:
         """The flat rate and dividend yield that give the same discount factor and forward at `tau`."""

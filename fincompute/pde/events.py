@@ -1,0 +1,106 @@
+"""What expiry, a dividend, a date of exercise and a barrier's date do to a line of values."""
+
+from fincompute.device.jit import Array, formula, routine
+from fincompute.device.maths import quotient
+from fincompute.device.team import unsigned
+from fincompute.pde.lines import Line, cell_of, chord, cubic
+from fincompute.pde.terms import Terms
+from fincompute.pde.timeline import Moment
+
+ON_BARRIER = 1e-11
+"""A node this near a barrier, as a share of it, is on it."""
+
+
+@routine
+def apply_event(line: Line, terms: Terms, moment: Moment, dividend: float, is_expiry: bool) -> None:
+    """Take the values from just after an event to just before it."""
+    if is_expiry:
+        _pay(line, terms, moment)
+    elif dividend > 0.0:
+        _drop(line, dividend / moment.frame)
+
+    if terms.side == 0:
+        if not is_expiry and (dividend == 0.0 or terms.is_american):
+            _exercise(line, terms, moment)
+    elif terms.is_continuous:
+        if terms.side < 0 and dividend > 0.0:
+            _knock_out(line, terms.side, terms.barrier + dividend)
+        for end in (0, len(line.prices) - 1):
+            if terms.side * (line.prices[end] / terms.barrier - 1.0) > -ON_BARRIER:
+                line.values[end] = 0.0
+    elif not is_expiry and dividend == 0.0:
+        _knock_out(line, terms.side, terms.barrier)
+
+
+@routine
+def _pay(line: Line, terms: Terms, moment: Moment) -> None:
+    prices, values, margins, gains = line
+    for i in range(len(prices)):
+        values[i] = -moment.discount * terms.rebate
+        margins[i] = terms.sign * (moment.frame * prices[i] - terms.strike)
+        gains[i] = moment.discount * (terms.cash if terms.cash > 0.0 else margins[i])
+    _switch(line)
+
+
+@routine
+def _exercise(line: Line, terms: Terms, moment: Moment) -> None:
+    prices, values, margins, gains = line
+    for i in range(len(prices)):
+        gains[i] = moment.discount * terms.sign * (moment.frame * prices[i] - terms.strike) - values[i]
+        margins[i] = gains[i]
+    _switch(line)
+
+
+@routine
+def _knock_out(line: Line, side: float, barrier: float) -> None:
+    prices, values, margins, gains = line
+    for i in range(len(prices)):
+        margins[i] = side * (prices[i] - barrier)
+        gains[i] = -values[i]
+    _switch(line)
+
+
+@routine
+def _drop(line: Line, dividend: float) -> None:
+    """Each node takes the value at its price less the dividend. Below the grid, values are linear."""
+    prices, values, after, _ = line
+    lowest = min(prices[0], prices[len(prices) - 1])
+    for i in range(len(prices)):
+        after[i] = values[i]
+    cell = 0
+    for i in range(len(prices)):
+        price = max(prices[i] - dividend, 0.0)
+        cell = cell_of(price, prices, cell)
+        values[i] = (
+            chord(price, prices, after, cell) if price < lowest else cubic(price, prices, after, cell - 1)
+        )
+
+
+@routine
+def _switch(line: Line) -> None:
+    """Add the gains where the margins are positive.
+
+    The two nodes around a change of sign take the mean under their hat functions. The error then does not
+    depend on where in its cell a kink or a jump falls, so it is smooth in the inputs and can be extrapolated.
+    """
+    prices, values, margins, gains = line
+    for i in range(len(prices)):
+        values[i] += gains[i] if margins[i] > 0.0 else 0.0
+    for i in range(1, len(prices) - 2):
+        if (margins[i] > 0.0) == (margins[unsigned(i + 1)] > 0.0):
+            continue
+        inside, outside = (i, i + 1) if margins[i] > 0.0 else (i + 1, i)
+        reach = margins[inside] / (margins[inside] - margins[outside])
+        rest = 1.0 - reach
+        slope = gains[inside] - gains[outside]
+        jump = gains[inside] - reach * slope
+        values[inside] += _cell_share(prices, i, inside) * rest * rest * (slope * rest / 6.0 - jump / 2.0)
+        values[outside] += (
+            _cell_share(prices, i, outside) * reach * reach * (slope * reach / 6.0 + jump / 2.0)
+        )
+
+
+@formula
+def _cell_share(prices: Array, cell: int, node: int) -> float:
+    """A cell's width, over the area of a node's hat function."""
+    return quotient(2.0 * (prices[cell + 1] - prices[cell]), prices[node + 1] - prices[node - 1])
