@@ -31,9 +31,7 @@ NO_FIT = Origin({}, None)
 def origin_of(fit: "Fitted", contracts: Sequence[Contract], spot: float) -> Origin:
     """A contract's barrier counts as a second strike."""
     tau = [contract.tau for contract in contracts]
-    levels = [
-        [getattr(contract, name, None) or np.nan for contract in contracts] for name in ("strike", "barrier")
-    ]
+    levels = np.transpose([contract.price_levels(spot) for contract in contracts])
     attrs: dict[str, Any] = {"symbol": fit.symbol, "calibrated_at": str(fit.time.astype("datetime64[s]"))}
     strikes, barriers = fit.extrapolates(tau, levels, spot)
     doubt = fit.doubt(tau, np.where(strikes, *levels), spot)

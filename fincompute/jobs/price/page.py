@@ -19,7 +19,7 @@ class PriceReport(Report):
     cases = ("contract",)
     labels = ("description",)
     totals: ClassVar = {"paths": ()}
-    main_results = ("price", "stderr", "implied_vol", "delta", "gamma", "vega")
+    main_results = ("price", "stderr", "implied_vol", "fair_strike", "delta", "gamma", "vega")
 
     @cached_property
     def by_contract(self) -> xr.Dataset:
@@ -72,7 +72,7 @@ class PriceReport(Report):
 
 def _prices(rows: pd.DataFrame) -> pd.DataFrame:
     table = pd.DataFrame({"number": rows.index + 1, "contract": rows["description"]})
-    for name in ("price", "implied_vol", "delta", "gamma", "vega"):
+    for name in ("price", "implied_vol", "fair_strike", "delta", "gamma", "vega"):
         if name in rows:
             errors = rows.get("stderr" if name == "price" else f"{name}_stderr", 0 * rows[name])
             table[name.replace("_", " ")] = list(map(with_error, rows[name], errors))

@@ -1,33 +1,25 @@
 """Prices, and paths, as Datasets."""
 
-from collections.abc import Sequence
+import math
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from scipy.special import stdtrit
 
-from fincompute import __version__, fourier
+from fincompute import __version__
 from fincompute.core.results import Schema, Unit, Variable
 from fincompute.core.statuses import Status
-from fincompute.device.choice import DeviceName, choose_device
 from fincompute.device.jit import Array
-from fincompute.fourier.greeks import greeks as exact_greeks
-from fincompute.fourier.options import checked_options
 from fincompute.jobs.price.origin import Origin
 from fincompute.jobs.price.vega import implied_vol_slopes
-from fincompute.models import Model
-from fincompute.montecarlo.contracts import European
+from fincompute.montecarlo.contracts import VarianceSwap
 from fincompute.montecarlo.curve import Asset
 from fincompute.montecarlo.doubts import statuses
-from fincompute.montecarlo.local_vol import LocalVol
 from fincompute.montecarlo.particles import particle_count
 from fincompute.montecarlo.simulation import PriceSimulation
 from fincompute.montecarlo.task import PricingTask
-from fincompute.surface import Surface
-from fincompute.surface import greeks as on_surface
 
-FOURIER_TOLERANCE = 1e-8
 GREEKS = ("delta", "gamma", "vega")
 
 CONTRACT = ("contract",)
@@ -50,6 +42,12 @@ PRICES = Schema(
         "model_vega": Variable("slope of the price in the model's own vols", Unit.CURRENCY, CONTRACT),
         "model_vega_stderr": Variable("standard error of model_vega", Unit.CURRENCY, CONTRACT),
         "implied_vol": Variable("Black-Scholes vol of the price", Unit.NUMBER, CONTRACT),
+        "fair_strike": Variable(
+            "strike at which a variance swap is worth nothing, with its cap where it is",
+            Unit.NUMBER,
+            CONTRACT,
+        ),
+        "fair_strike_stderr": Variable("standard error of fair_strike", Unit.NUMBER, CONTRACT),
         "status": Variable("ok, or why the price or its error is in doubt", Unit.NONE, CONTRACT),
         "description": Variable("contract", Unit.NONE, CONTRACT),
         "paths": Variable("paths simulated", Unit.NUMBER),
@@ -84,6 +82,7 @@ def price_dataset(simulation: PriceSimulation, origin: Origin, *, single: bool) 
         slopes = implied_vol_slopes(task.assets[0], task.contracts)
         values |= {"model_vega": values["vega"], "model_vega_stderr": values["vega_stderr"]}
         values |= {"vega": values["vega"] / slopes, "vega_stderr": values["vega_stderr"] / np.abs(slopes)}
+    values |= _fair_strikes(task, price, stderr)
     values |= {
         "status": origin.statuses(statuses(simulation)),
         "description": [contract.describe() for contract in task.contracts],
@@ -101,44 +100,20 @@ def paths_dataset(task: PricingTask, prices: Array, origin: Origin, device: str)
     return PATHS.dataset(values, _simulated_by(task, device) | origin.attrs)
 
 
-def fourier_dataset(
-    asset: Asset,
-    origin: Origin,
-    device: DeviceName,
-    europeans: Sequence[European],
-    *,
-    single: bool,
-    greeks: bool,
-) -> xr.Dataset:
-    """The same contracts by the Fourier pricer, or as a surface gives them."""
-    model, curve = asset
-    strike, tau, kind = map(
-        np.array, zip(*((each.strike, each.tau, each.kind) for each in europeans), strict=True)
-    )
-    rate, dividend = curve.zero_rates(tau)
-    options: dict[str, Any] = {"spot": curve.spot, "strike": strike, "tau": tau, "kind": kind}
-    options |= {"rate": rate, "dividend": dividend, "device": device}
-    if isinstance(model, LocalVol):
-        terms = checked_options(curve.spot, strike, tau, kind, rate, dividend)
-        price = on_surface.price(model.surface, terms, device)
-        slopes = on_surface.greeks(model.surface, terms, device) if greeks else None
-        method: dict[str, Any] = {"method": Surface.name}
-    else:
-        assert isinstance(model, Model)
-        price = fourier.price(model, **options, tolerance=FOURIER_TOLERANCE)
-        slopes = exact_greeks(model, **options) if greeks else None
-        method = {"method": "fourier", "tolerance": FOURIER_TOLERANCE}
-    values: dict[str, Any] = {"price": price, "implied_vol": fourier.implied_vol(price, **options)}
-    if slopes is not None:
-        values |= {name: slopes[name].values for name in GREEKS}
-    values["status"] = origin.statuses([Status.OK.value] * len(europeans))
-    values["description"] = [contract.describe() for contract in europeans]
-    made_by = _market(asset, tau.max()) | method
-    made_by |= {"device": choose_device(device).label, "version": __version__}
-    return PRICES.dataset(values, made_by | origin.attrs, squeezed=CONTRACT if single else ())
+def _fair_strikes(task: PricingTask, price: Array, stderr: Array) -> dict[str, Array]:
+    """Of any variance swaps."""
+    swaps = {place: each for place, each in enumerate(task.contracts) if isinstance(each, VarianceSwap)}
+    if not swaps:
+        return {}
+    strikes, errors = np.full((2, len(price)), np.nan)
+    for place, swap in swaps.items():
+        amount = swap.variance_amount * task.discounts[place]
+        strikes[place] = math.sqrt(max(swap.strike**2 + price[place] / amount, 0.0))
+        errors[place] = stderr[place] and stderr[place] / (2 * amount * strikes[place])
+    return {"fair_strike": strikes, "fair_strike_stderr": errors}
 
 
-def _market(asset: Asset, tau: float) -> dict[str, Any]:
+def market_attrs(asset: Asset, tau: float) -> dict[str, Any]:
     rate, dividend = (round(float(each), 14) for each in asset.curve.zero_rates(tau))
     return {"model": repr(asset.model), "spot": asset.curve.spot, "rate": rate, "dividend": dividend}
 
@@ -147,7 +122,7 @@ def _simulated_by(task: PricingTask, device: str) -> dict[str, Any]:
     [asset] = task.assets
     particles = {"particles": count} if (count := particle_count(task)) else {}
     return (
-        _market(asset, task.grid.times[-1])
+        market_attrs(asset, task.grid.times[-1])
         | particles
         | {
             "method": "monte-carlo",

@@ -3,7 +3,7 @@
 from dataclasses import MISSING, fields, replace
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import xarray as xr
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
@@ -32,6 +32,8 @@ from fincompute.montecarlo.curve import Asset, Calibrated
 from fincompute.montecarlo.local_vol import LocalVol
 from fincompute.surface import Surface
 
+MethodName: TypeAlias = Literal["monte-carlo", "fourier"]
+"""Each has a row in `methods.METHODS`."""
 BOTH_SOURCES = "give the model's parameters or a calibration, not both"
 
 
@@ -111,7 +113,7 @@ class PriceSettings(Settings):
     """Take the newest fit up to the end of this day or time (UTC)."""
     mixing: Annotated[Mixing | None, KeyedIfSet] = None
     """Under slv, a factor on Heston's sigma, from 0, which is local vol, to 1, the default."""
-    method: Literal["auto", "monte-carlo", "fourier"] = "auto"
+    method: Literal["auto", MethodName] = "auto"
     """auto is Monte Carlo, unless the model cannot be simulated. fourier prices European options only."""
 
     @model_validator(mode="before")

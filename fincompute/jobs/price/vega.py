@@ -26,7 +26,8 @@ def implied_vol_slopes(asset: Asset, contracts: Sequence[Contract]) -> Array:
         return np.ones(len(contracts))
     tau = np.array([contract.tau or 1.0 for contract in contracts])  # at expiry, any slope gives no vega
     forward = curve.spot * np.exp(curve.growth(tau))
-    strike = [getattr(each, "strike", None) or level for each, level in zip(contracts, forward, strict=True)]
+    strike = np.array([contract.price_levels(curve.spot)[0] for contract in contracts])
+    strike = np.where(np.isnan(strike), forward, strike)
     if isinstance(model, LocalVol):
         return np.asarray(model.surface.implied_vol(tau, np.log(strike / forward)) / model.vol())
     if not (isinstance(model, Model) and hasattr(model, "transform")):

@@ -74,6 +74,11 @@ class Contract:
         """Its strike and its barrier, as levels of its underlying, or NaN for what it lacks."""
         return getattr(self, "strike", None) or math.nan, getattr(self, "barrier", None) or math.nan
 
+    def price_levels(self, spot: float) -> list[float]:
+        """Its `levels` as prices, if there is one asset and it stands at `spot`."""
+        [initial] = self.underlying([spot]).initial
+        return [initial * level for level in self.levels()]
+
     def describe(self) -> str:
         """Like its repr, but short: no defaults other than the kind, and no long lists."""
         parts = []

@@ -1,0 +1,28 @@
+"""The table of pricing methods, and the choice among them."""
+
+from fincompute.core.errors import InputError
+from fincompute.jobs.price.fourier import FOURIER
+from fincompute.jobs.price.monte_carlo import MONTE_CARLO
+from fincompute.jobs.price.request import Method, Request
+from fincompute.jobs.price.settings import MethodName
+
+METHODS: dict[MethodName, Method] = {"monte-carlo": MONTE_CARLO, "fourier": FOURIER}
+
+
+def method_for(request: Request) -> Method:
+    """The one that was asked for. `auto` is the first that can price the request, unless one is preferred."""
+    name = request.settings.method
+    if name == "auto":
+        tried = sorted(METHODS.values(), key=lambda method: not method.is_preferred(request))
+    else:
+        tried = [METHODS[name]]
+    refusals = []
+    for method in tried:
+        if not (refusal := method.refusal(request)):
+            return method
+        refusals.append(f"{method.title} {refusal}")
+    able = [f"{other} for {each.title}" for other, each in METHODS.items() if not each.refusal(request)]
+    remedy = f"Leave method unset, or choose {' or '.join(able)}"
+    if not able:
+        remedy = f"For that, {type(request.asset.model).__name__} has no other pricer"
+    raise InputError(f"{'; '.join(refusals)}. {remedy}.")

@@ -1,0 +1,63 @@
+"""Prices by Monte Carlo: simulate the paths that the store lacks."""
+
+from functools import partial
+
+from fincompute.core.checkpoints import Checkpoint, Checkpoints
+from fincompute.core.runner import Plan, Round, capacity
+from fincompute.device.choice import Work
+from fincompute.jobs.price.request import Method, Request, Rounds
+from fincompute.jobs.price.results import price_dataset
+from fincompute.montecarlo.moments import Moments
+from fincompute.montecarlo.particles import find_means, give_means, stretches_for
+from fincompute.montecarlo.sampler import BatchMoments, PathBatch, compute
+from fincompute.montecarlo.simulation import PriceSimulation, Trace
+from fincompute.montecarlo.task import PricingTask
+
+ROW = ("checkpoint",)
+BY_CONTRACT = ("checkpoint", "contract")
+BY_QUANTITY = ("batch", "replicate", "contract", "quantity")
+TRACE = Checkpoint("trace", {"paths": ROW, "price": BY_CONTRACT, "stderr": BY_CONTRACT, "device": ROW})
+MOMENTS = Checkpoint(
+    "moments",
+    {"size": ("batch",), "mean": BY_QUANTITY, "m2": BY_QUANTITY, "cross": BY_QUANTITY},
+    only_last=True,
+)
+"""Each row is of all the paths so far."""
+
+
+def _refusal(request: Request) -> str:
+    model = request.asset.model
+    return "" if hasattr(model, "path_step") else f"needs a path step, and {model} cannot be simulated"
+
+
+def _work(request: Request) -> Work:
+    return PricingTask([request.asset], request.contracts, request.simulation).work()
+
+
+def _rounds(request: Request) -> Rounds:
+    task = PricingTask([request.asset], request.contracts, request.simulation, request.device)
+    return partial(_simulate, PriceSimulation(task), request)
+
+
+def _simulate(simulation: PriceSimulation, request: Request, checkpoints: Checkpoints) -> Plan:
+    task = simulation.task
+    task.seed = checkpoints.remember("seed", task.seed)
+    if trace := checkpoints.load(TRACE):
+        simulation.resume(Trace(**trace), Moments(**checkpoints.load(MOMENTS, last=1)))
+
+    def combine(_batch: PathBatch, result: BatchMoments) -> None:
+        rows, moments = simulation.combine(result)
+        if checkpoints.is_kept:
+            checkpoints.save({MOMENTS: moments._asdict()} | ({TRACE: rows._asdict()} if rows else {}))
+
+    if stretches := stretches_for(task):
+        find, give = partial(find_means, task), partial(give_means, task)
+        yield Round("Finding the leverage", find, stretches, give, is_threaded=True, activity="calibrating")
+    for batches in simulation.plan(on_gpu=task.device != "cpu" and capacity(task.device).gpus > 0):
+        message = f"Simulating {batches.left.stop:,} paths"
+        sample = partial(compute, task)
+        yield Round(message, sample, batches, combine, task.device, is_threaded=True, activity="simulating")
+    return price_dataset(simulation, request.origin, single=request.settings.is_single)
+
+
+MONTE_CARLO = Method("Monte Carlo", _refusal, _rounds, _work)
