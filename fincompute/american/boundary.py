@@ -132,7 +132,7 @@ def _find_boundary(put: Put, side: int, horizon: float, scheme: Scheme, work: Wo
     depths = work.depths[side]
     total_vol = put.vol * sqrt(horizon)
     start = level_at_expiry(put, side)
-    for node in lanes(NODES):
+    for node in lanes(len(scheme.node_roots)):
         depths[node] = _guess(put, side, start, horizon * scheme.node_roots[node] ** 2) / total_vol
     _weigh_points(put, side, horizon, scheme, work)
     sync()
@@ -209,29 +209,32 @@ def _linearise(
     for point in lanes(POINTS):
         deviations = work.offset[point]
         for node in range(NODES):
-            deviations += scheme.rises[node, point] * depths[node]
+            deviations += scheme.rises[node * POINTS + point] * depths[node]
         work.cash[point] = deviations
         work.share[point] = deviations + scale * scheme.lag_roots[point]
     _weigh_chances(work.cash_weight, work.cash, work.cash_slope)
     _weigh_chances(work.share_weight, work.share, work.share_slope)
     sync()
-    for node in lanes(NODES):
+    for node in lanes(len(scheme.node_roots)):
         spot = exp(start - scale * depths[node])
         cash = 0.0
         share = 0.0
         crossing = 0.0
-        for point in range(node * LAGS, (node + 1) * LAGS):
+        for lag in range(LAGS):
+            point = lag * NODES + node
             cash += work.cash[point]
             share += spot * work.share[point]
             work.cash_slope[point] -= spot * work.share_slope[point]
             crossing += quotient(work.cash_slope[point], scheme.lag_roots[point])
         work.mismatch[node] = cash - share
-        for other in range(NODES):
-            slope = 0.0
-            for point in range(node * LAGS, (node + 1) * LAGS):
-                slope += work.cash_slope[point] * scheme.rises[other, point]
-            work.jacobian[node * NODES + other] = slope
-        work.jacobian[node * NODES + node] += scale * share if is_near else max(scale * share, crossing)
+        work.step[node] = scale * share if is_near else max(scale * share, crossing)
+    for other in range(NODES):
+        for node in lanes(len(scheme.node_roots)):
+            slope = work.step[node] if node == other else 0.0
+            for lag in range(LAGS):
+                point = lag * NODES + node
+                slope += work.cash_slope[point] * scheme.rises[other * POINTS + point]
+            work.jacobian[other * NODES + node] = slope
     sync()
 
 
@@ -254,12 +257,12 @@ def _eliminate(matrix: Array, mismatch: Array, step: Array) -> None:
         inverse = quotient(1.0, matrix[pivot * NODES + pivot])
         matrix[pivot * NODES + pivot] = inverse
         for row in range(pivot + 1, NODES):
-            factor = matrix[row * NODES + pivot] * inverse
+            factor = matrix[pivot * NODES + row] * inverse
             step[row] -= factor * step[pivot]
             for column in range(pivot + 1, NODES):
-                matrix[row * NODES + column] -= factor * matrix[pivot * NODES + column]
+                matrix[column * NODES + row] -= factor * matrix[column * NODES + pivot]
     for row in range(NODES - 1, -1, -1):
         left = step[row]
         for column in range(row + 1, NODES):
-            left -= matrix[row * NODES + column] * step[column]
+            left -= matrix[column * NODES + row] * step[column]
         step[row] = left * matrix[row * NODES + row]

@@ -25,7 +25,7 @@ CROWDING = 9
 
 
 class Scheme(NamedTuple):
-    """A *point* is one lag of one node. A rule has a row of abscissas in (0, 1), and a row of weights."""
+    """A *point* is one lag of one node, numbered lag * NODES + node. A rule has rows of abscissas and weights."""
 
     node_roots: Array
     """The root of each node's time."""
@@ -56,15 +56,15 @@ def scheme() -> Scheme:
     abscissas, weights = _legendre_rule(LAGS - 1)
     angles = np.append(abscissas * np.pi / 2, 0.0)
     weights = np.append(weights * np.pi / 2, 0.0) * np.sin(2 * angles)
-    lag_roots = np.outer(node_roots, np.cos(angles)).ravel()
+    lag_roots = np.outer(np.cos(angles), node_roots).ravel()
     coefficients = np.linalg.inv(powers(node_roots))
-    depths = powers(np.outer(node_roots, np.sin(angles)).ravel()) @ coefficients
+    depths = powers(np.outer(np.sin(angles), node_roots).ravel()) @ coefficients
     return Scheme(
         node_roots=node_roots,
         lag_roots=lag_roots,
-        weights=np.outer(node_roots**2, weights).ravel(),
-        at_expiry=np.tile(angles == 0, NODES).astype(float),
-        rises=np.ascontiguousarray(depths.T - np.eye(NODES).repeat(LAGS, axis=1)) / lag_roots,
+        weights=np.outer(weights, node_roots**2).ravel(),
+        at_expiry=np.repeat(angles == 0, NODES).astype(float),
+        rises=((depths.T - np.tile(np.eye(NODES), LAGS)) / lag_roots).ravel(),
         coefficients=coefficients,
         near_rule=_legendre_rule(NEAR_POINTS),
         far_rule=_legendre_rule(FAR_POINTS),
