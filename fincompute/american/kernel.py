@@ -1,63 +1,62 @@
-"""American options under Black-Scholes, with no cash dividends. A team finds a boundary, then prices on it.
+"""Calls and puts under Black-Scholes, with no cash dividends. A team finds a boundary, then prices on it.
 
 A call is priced as the put with spot and strike exchanged, and rate and dividend too (McDonald and Schroder).
 """
 
 import math
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
 from fincompute.american.boundary import WORKSPACE, Put, Region, Workspace, find_region
-from fincompute.american.options import Vanillas
+from fincompute.american.options import Valuation, Vanillas
 from fincompute.american.premium import Value, added, premium_of
-from fincompute.american.scheme import Scheme, scheme
+from fincompute.american.scheme import Scheme, build_scheme
 from fincompute.device.base import Device
+from fincompute.device.choice import Work
 from fincompute.device.jit import Array, formula
 from fincompute.device.launch import TeamKernel, slot_count
 from fincompute.device.maths import exp, log, quotient, sqrt
 from fincompute.device.team import leads, sync
 from fincompute.fourier.black import normal_cdf, normal_density
 
+ACCURACY = 1e-6
+"""Of the spot. No price has been seen to err by half as much, and most err by 1e-9."""
 BLOCK = 32
 """Options that a team takes at a time. Neighbours within a block may share a boundary."""
 LEAST_PREMIUM = 1e-12
 """Of the strike. A premium that cannot be more than this is left out."""
 LEAST_VOL = 1e-6
 """A boundary is found at no lower vol, since rounding would hide it."""
+MIXTURE = np.sqrt([2, 3, 5, 7, 11])
+"""Sorting by any mixture of a boundary's terms brings together the options that share it."""
 
 
-class Valuation(NamedTuple):
-    """Each has one entry an option."""
-
-    price: Array
-    premium: Array
-    delta: Array
-    gamma: Array
-    theta: Array
+def work_without_cash(count: int) -> Work:
+    return Work(3e-6 * count, count / BLOCK, 1e-3 + 1e-7 * count)
 
 
-def value_options(options: Vanillas, vol: Array, device: Device) -> Valuation:
+def value_without_cash(options: Vanillas, vol: Array | float, device: Device) -> tuple[Valuation, Array]:
+    """With each option's premium for early exercise."""
     count = len(options.tau)
-    terms = np.empty((len(options) + 1, count))
-    for row, column in enumerate((*options, vol)):
+    terms = np.empty((8, count))
+    for row, column in enumerate((options.is_american, *options[:6], vol)):
         terms[row] = column
-    # Any mixture of a boundary's terms will do to bring together the options that share it.
-    order = np.arange(count) if count < 3 else (np.sqrt(np.arange(2, 7.0)) @ terms[2:]).argsort()
-    results = device.xp.empty((len(Valuation._fields), count))
+    order = np.arange(count) if count < 3 else np.einsum("i,ij", MIXTURE, terms[3:]).argsort()
+    results = device.xp.empty((5, count))
     blocks = -(-count // BLOCK)
     slots = slot_count(device, blocks, grain=4, queued=32)
     arguments = (*device.put((terms, order)), _scheme_on(device), device.shared_scratch(slots, WORKSPACE))
     _value_block(device, blocks, *arguments, results, slots=slots, team_size=32, resident=16)
-    return Valuation(*device.get(results))
+    results = device.get(results)
+    return Valuation(results[0], results[1], results[2], results[3]), results[4]
 
 
 @cache
 def _scheme_on(device: Device) -> Scheme:
-    tables = device.put(scheme())
+    scheme = device.put(build_scheme())
     device.wait()
-    return tables
+    return scheme
 
 
 @TeamKernel
@@ -72,23 +71,23 @@ def _value_block(
     solved = Put(math.nan, math.nan, math.nan, math.nan)
     region = Region(math.nan, 1, False)
     for option in order[block * BLOCK : (block + 1) * BLOCK]:
-        spot = terms[0, option]
-        strike = terms[1, option]
-        tau = terms[2, option]
-        is_call = terms[3, option] != 0.0
-        rate = terms[4, option]
-        dividend = terms[5, option]
-        vol = terms[6, option]
+        is_american = terms[0, option] != 0.0
+        spot = terms[1, option]
+        strike = terms[2, option]
+        tau = terms[3, option]
+        is_call = terms[4, option] != 0.0
+        rate = terms[5, option]
+        dividend = terms[6, option]
+        vol = terms[7, option]
         received, given = (spot, strike) if is_call else (strike, spot)
-        earned, forgone = (dividend, rate) if is_call else (rate, dividend)
+        put = Put(tau, dividend, rate, vol) if is_call else Put(tau, rate, dividend, vol)
         level = log(quotient(given, received))
 
-        put = Put(tau, earned, forgone, vol)
         european = _european(level, put)
         value = european
         exercised = False
-        if _most_premium(put) > LEAST_PREMIUM and not math.isnan(european.price):
-            put = Put(tau, earned, forgone, max(vol, LEAST_VOL))
+        if is_american and _most_premium(put) > LEAST_PREMIUM and not math.isnan(european.price):
+            put = Put(tau, put.rate, put.dividend, max(vol, LEAST_VOL))
             if put != solved:
                 sync()
                 region = find_region(put, scheme, work)
@@ -98,19 +97,18 @@ def _value_block(
         if exercised:
             value = Value(0.0, -quotient(given, received), 0.0)
 
-        payoff = received - given
-        price = _at_least(
-            received * value.price, payoff if exercised else max(payoff, received * european.price)
-        )
+        european_price = received * european.price
+        price = received - given if exercised else _at_least(received * value.price, european_price)
+        price = _at_least(price, received - given) if is_american else price
         exposure = price - received * value.exposure if is_call else received * value.exposure
         curvature = received * value.curvature
         theta = rate * price - (rate - dividend) * exposure - 0.5 * vol * vol * curvature
         if leads():
             results[0, option] = price
-            results[1, option] = _at_least(price - received * european.price, 0.0)
-            results[2, option] = quotient(exposure, spot)
-            results[3, option] = quotient(curvature, spot * spot)
-            results[4, option] = 0.0 if exercised else theta
+            results[1, option] = quotient(exposure, spot)
+            results[2, option] = quotient(curvature, spot * spot)
+            results[3, option] = 0.0 if exercised else theta
+            results[4, option] = _at_least(price - european_price, 0.0)
 
 
 @formula

@@ -1,20 +1,28 @@
-"""American options under Black-Scholes, each by the quickest method that suits it.
+"""Calls and puts under Black-Scholes, each by the quickest method that suits it.
 
-Arrays are on the host, with one entry an option, and are not checked: a bad row gives NaN.
+That is the closed form if early exercise is worthless, finite differences if a cash dividend falls before
+expiry, and otherwise the boundary's integral equation. Arrays are on the host, and are not checked: an option
+that is invalid, or that misses its tolerance, has NaN.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from fincompute.american.kernel import value_options
-from fincompute.american.options import Vanillas
+from fincompute.american.grids import flat_market, premiums_on_grids, value_on_grids
+from fincompute.american.kernel import value_without_cash
+from fincompute.american.options import Valuation, Vanillas
 from fincompute.device.base import CPU, Device
 from fincompute.device.jit import Array
+from fincompute.pde import TOLERANCE, CashDividends
 
 VOL_BUMP = 3e-4
 """As a share of the vol."""
 RATE_BUMP = 2e-5
+SHORT_BUMP = 2e-3
+"""As a share of the total vol, for the spot, and of the time to the next date, for a theta."""
+GRID_BUMPS = 25
+"""A grid's price has small kinks, so its bumps are this many times as wide."""
 
 
 class Sensitivities(NamedTuple):
@@ -28,29 +36,77 @@ class Sensitivities(NamedTuple):
     rho: Array
 
 
-def prices(options: Vanillas, vol: Array, *, device: Device = CPU) -> Array:
-    return value_options(options, vol, device).price
+def prices(options: Vanillas, vol: Array, *, device: Device = CPU, tolerance: float = TOLERANCE) -> Array:
+    """Each option's price at its own vol. `tolerance` is for finite differences, as a share of the spot."""
+    return _value(options, vol, device, tolerance).price
 
 
-def premiums(options: Vanillas, vol: Array, *, device: Device = CPU) -> Array:
-    return value_options(options, vol, device).premium
+def premiums(options: Vanillas, vol: Array, *, device: Device = CPU, tolerance: float = TOLERANCE) -> Array:
+    """Each option's price less the European one's. The arguments are those of `prices`."""
+    if not options.cash.amount.size:
+        return value_without_cash(options, vol, device)[1]
+    sees_cash = options.sees_cash
+    premium = value_without_cash(options._replace(is_american=options.is_american & ~sees_cash), vol, device)[1]
+    if sees_cash.any():
+        premium[sees_cash] = premiums_on_grids(options.take(sees_cash), vol[sees_cash], device, tolerance)
+    return premium
 
 
-def sensitivities(options: Vanillas, vol: Array, *, device: Device = CPU) -> Sensitivities:
+def sensitivities(
+    options: Vanillas, vol: Array, *, device: Device = CPU, tolerance: float = TOLERANCE
+) -> Sensitivities:
+    """Prices with their Greeks. Vega and rho are central differences. The arguments are those of `prices`."""
     count = len(vol)
-    higher = vol + VOL_BUMP * np.maximum(vol, 0.01)
+    width = np.where(options.sees_cash, GRID_BUMPS, 1)
+    higher = vol + width * VOL_BUMP * np.maximum(vol, 0.01)
     lower = np.maximum(2 * vol - higher, 0.0)
-    rate = options.rate
-    bumped = options.take(np.tile(np.arange(count), 5))._replace(
-        rate=np.concatenate([rate, rate, rate, rate + RATE_BUMP, rate - RATE_BUMP])
-    )
-    values = value_options(bumped, np.concatenate([vol, higher, lower, vol, vol]), device)
+    move = width * RATE_BUMP
+    bumped = options.repeated(5)._replace(rate=(options.rate + np.outer([0, 0, 0, 1, -1], move)).ravel())
+    values = _value(bumped, np.concatenate([vol, higher, lower, vol, vol]), device, tolerance)
     price, at_higher_vol, at_lower_vol, at_higher_rate, at_lower_rate = values.price.reshape(5, count)
-    return Sensitivities(
-        price=price,
-        delta=values.delta[:count],
-        gamma=values.gamma[:count],
-        vega=(at_higher_vol - at_lower_vol) / (higher - lower),
-        theta=values.theta[:count],
-        rho=(at_higher_rate - at_lower_rate) / (2 * RATE_BUMP),
+    _, delta, gamma, theta = (column[:count] for column in values)
+    if options.quoted and len(rows := np.flatnonzero(options.sees_cash)):
+        slopes = _quoted_slopes(options.take(rows), vol[rows], price[rows], device, tolerance)
+        delta[rows], gamma[rows], theta[rows] = slopes
+    vega = (at_higher_vol - at_lower_vol) / (higher - lower)
+    return Sensitivities(price, delta, gamma, vega, theta, (at_higher_rate - at_lower_rate) / (2 * move))
+
+
+def _value(options: Vanillas, vol: Array, device: Device, tolerance: float) -> Valuation:
+    """Quoted options that see cash get only their price from this."""
+    if not options.cash.amount.size or not len(rows := np.flatnonzero(sees_cash := options.sees_cash)):
+        return value_without_cash(options, vol, device)[0]
+    values, _ = value_without_cash(options._replace(is_american=options.is_american & ~sees_cash), vol, device)
+    paying = options.take(rows)
+    if options.quoted:
+        price = values.price[rows] + premiums_on_grids(paying, vol[rows], device, tolerance)
+        values.price[rows] = np.maximum(price, paying.payoff)
+    else:
+        solved = value_on_grids(vol[rows], paying, flat_market(paying), device, tolerance)
+        for column, on_grid in zip(values, solved, strict=True):
+            column[rows] = on_grid
+    return values
+
+
+def spot_bumps(options: Vanillas, vol: Array) -> Array:
+    """For differences in the spot."""
+    width = np.where(options.sees_cash, GRID_BUMPS, 1)
+    return np.asarray(options.spot * width * SHORT_BUMP * np.clip(vol * np.sqrt(options.tau), 1e-3, 1.0))
+
+
+def _quoted_slopes(
+    options: Vanillas, vol: Array, price: Array, device: Device, tolerance: float
+) -> tuple[Array, Array, Array]:
+    """Delta, gamma and theta with the yields held, where a grid's own would hold the yields without cash."""
+    move = spot_bumps(options, vol)
+    is_due = options.cash.due_by(options.tau) > 0
+    lapse = GRID_BUMPS * SHORT_BUMP * np.where(is_due, options.cash.tau, np.inf).min(axis=1)
+    lapses = np.outer([0, 0, 1, -1], lapse).ravel()
+    bumped = options.repeated(4)
+    bumped = bumped._replace(
+        spot=bumped.spot + np.outer([1, -1, 0, 0], move).ravel(),
+        tau=bumped.tau - lapses,
+        cash=CashDividends(bumped.cash.tau - lapses[:, None], bumped.cash.due_by(bumped.tau)),
     )
+    up, down, later, sooner = prices(bumped, np.tile(vol, 4), device=device, tolerance=tolerance).reshape(4, -1)
+    return (up - down) / (2 * move), (up - 2 * price + down) / move**2, (later - sooner) / (2 * lapse)

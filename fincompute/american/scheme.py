@@ -5,7 +5,7 @@ of time, so its *depth* is that root times a polynomial in time's fourth root, w
 that is left over.
 """
 
-from functools import cache
+
 from typing import NamedTuple
 
 import numpy as np
@@ -45,8 +45,8 @@ class Scheme(NamedTuple):
     far_rule: Array
 
 
-@cache
-def scheme() -> Scheme:
+
+def build_scheme() -> Scheme:
     node_roots = np.append(_jacobi_nodes(NODES - 1, CROWDING), 1.0) ** 2
 
     def powers(roots: Array) -> Array:

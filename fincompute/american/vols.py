@@ -1,6 +1,6 @@
-"""The Black-Scholes vols of American prices, by the secant method within a bracket."""
+"""The Black-Scholes vols that give prices, by the secant method within a bracket."""
 
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,62 +9,75 @@ from fincompute.american.pricing import prices
 from fincompute.device.base import CPU, Device
 from fincompute.device.jit import Array
 from fincompute.fourier.vols import implied_total_vols
+from fincompute.pde import TOLERANCE
 
 LAST_STEP = 1e-7
 """As a share of the vol. The error that is left after it is far smaller."""
+SECANT_STEPS = 20
+"""Later steps halve the bracket."""
 MOST_STEPS = 60
-TOTAL_VOLS = (1e-7, 16.0)
-"""A price that needs a total vol outside these has none."""
+LEAST_TOTAL_VOL = 1e-7
+MOST_TOTAL_VOL = 16.0
 
 
-def implied_vols(options: Vanillas, price: Array, *, device: Device = CPU) -> Array:
-    """NaN where no vol gives the price, or where many do, as when it is the value of exercise now."""
-    floor = np.maximum(options.payoff, options.prepaid().payoff)
-    return search(lambda rows, vol: prices(options.take(rows), vol, device=device), options, price, floor)
+class _Search(NamedTuple):
+    """For each option whose vol is still sought."""
 
-
-def european_vols(options: Vanillas, price: Array) -> Array:
-    prepaid = options.prepaid()
-    time_value = (price - prepaid.payoff) / prepaid.spot
-    return np.asarray(
-        implied_total_vols(np.log(prepaid.strike / prepaid.spot), time_value) / np.sqrt(options.tau)
-    )
+    rows: Array
+    vol: Array
+    lower: Array
+    upper: Array
+    last_vol: Array
+    last_miss: Array
 
 
 @np.errstate(all="ignore")
-def search(price_at: Callable[[Array, Array], Array], options: Vanillas, price: Array, floor: Array) -> Array:
-    """The vols at which `price_at(rows, vols)` gives these prices, which no vol brings below `floor`.
+def implied_vols(
+    options: Vanillas,
+    price: Array,
+    *,
+    device: Device = CPU,
+    tolerance: float = TOLERANCE,
+    last_step: float = LAST_STEP,
+) -> Array:
+    """The inverse of `prices`. It is NaN if no vol gives the price, or if many do, as at the exercise value.
 
-    It works on the root of a price's excess over its floor, which is nearly linear in vol beside the boundary.
+    It works on the root of a price's excess over its floor, which is nearly linear in vol close to exercise.
     """
+    floor = options.least_price
     found = np.where((price == 0) & (floor == 0) & (options.tau > 0), 0.0, np.nan)
     rows = np.flatnonzero((price > floor) & (price < np.inf) & (options.tau > 0))
-    least, most = np.divide.outer(TOTAL_VOLS, np.sqrt(options.tau))
     target = np.sqrt(price - floor)
-    vol = european_vols(options, price)[rows]
-    vol = np.where(vol > 0, vol, most[rows] / 8)
-    lower = np.zeros(len(rows))
-    upper = np.full(len(rows), np.inf)
-    last_vol = last_miss = None
-    for _ in range(MOST_STEPS):
+    root_tau = np.sqrt(options.tau)
+    first = _european_vols(options, price)
+    first = np.where(first > 0, first, 2 / root_tau)[rows]
+    search = _Search(rows, first, np.zeros(len(rows)), np.full(len(rows), np.inf), first, first)
+    for step in range(MOST_STEPS):
+        rows, vol, lower, upper, last_vol, last_miss = search
         if not len(rows):
             break
-        value = price_at(rows, vol)
+        sought = options.take(rows)
+        value = prices(sought, vol, device=device, tolerance=tolerance)
         miss = np.sqrt(np.maximum(value - floor[rows], 0.0)) - target[rows]
         lower = np.where(miss < 0, vol, lower)
         upper = np.where(miss > 0, vol, upper)
-        if last_vol is None:  # take off the premium that the first vol gave
-            guess = european_vols(options.take(rows), 2 * price[rows] - value)
-        else:
+        if step:
             guess = vol - miss * (vol - last_vol) / (miss - last_miss)
+        else:  # take off the premium that the first vol gave
+            guess = _european_vols(sought, 2 * price[rows] - value)
         guess = np.where(miss == 0, vol, guess)
-        settled = np.abs(guess - vol) <= LAST_STEP * vol
-        inside = settled | ((lower < guess) & (guess < upper))
-        guess = np.where(inside, guess, np.minimum((lower + upper) / 2, 2 * vol))
+        settled = np.abs(guess - vol) <= last_step * vol
+        is_sound = settled | ((lower < guess) & (guess < upper) & (step < SECANT_STEPS))
+        guess = np.where(is_sound, guess, np.minimum((lower + upper) / 2, 2 * vol))
         settled |= upper - lower <= LAST_STEP * vol
         found[rows[settled]] = guess[settled]
-        going = ~settled & ~np.isnan(miss) & (upper > least[rows]) & (lower < most[rows])
-        rows, lower, upper, last_vol, last_miss, vol = (
-            each[going] for each in (rows, lower, upper, vol, miss, guess)
-        )
+        is_possible = (upper * root_tau[rows] > LEAST_TOTAL_VOL) & (lower * root_tau[rows] < MOST_TOTAL_VOL)
+        goes_on = is_possible & ~settled & ~np.isnan(miss)
+        search = _Search._make(each[goes_on] for each in (rows, guess, lower, upper, vol, miss))
     return found
+
+
+def _european_vols(options: Vanillas, price: Array) -> Array:
+    spot, strike = options.prepaid()
+    time_value = price - np.maximum(np.where(options.is_call, spot - strike, strike - spot), 0.0)
+    return np.asarray(implied_total_vols(np.log(strike / spot), time_value / spot) / np.sqrt(options.tau))

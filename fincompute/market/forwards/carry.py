@@ -1,0 +1,34 @@
+"""The market of each slice, in the form that the American pricer takes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fincompute.american import CashDividends, Vanillas
+from fincompute.market.arrays import Flags, Floats, Integers
+
+
+class Carry(NamedTuple):
+    """How the underlying reaches its forward. One entry a slice."""
+
+    tau: Floats
+    spot: Floats
+    """What an American option is exercised against."""
+    forward: Floats
+    rate: Floats
+    dividend_tau: Floats
+    """Years to each cash dividend, a row a slice."""
+    dividend_cash: Floats
+    """The amount of each, the same for every slice."""
+
+    @property
+    def discount(self) -> Floats:
+        return np.exp(-self.rate * self.tau)
+
+    def options(self, slices: Integers, strike: Floats, is_call: Flags) -> Vanillas:
+        """Their yields give their forwards, so they hold any cash dividends."""
+        dividend = self.rate - np.log(self.forward / self.spot) / self.tau
+        return Vanillas(self.spot[slices], strike, self.tau[slices], is_call, self.rate[slices], dividend[slices])
+
+    def cash(self, slices: Integers) -> CashDividends:
+        return CashDividends(self.dividend_tau[slices], self.dividend_cash)
