@@ -7,9 +7,6 @@ from .core.errors import InputError as InputError
 from .core.errors import NoVolWarning as NoVolWarning
 from .economy import Economy as Economy
 from .economy import rouwenhorst as rouwenhorst
-from .european import greeks as greeks
-from .european import implied_vol as implied_vol
-from .european import price as price
 from .jobs.calibration import calibrate as calibrate
 from .jobs.calibration.fitted import fitted_model as fitted_model
 from .jobs.calibration.retracting import restore as restore
@@ -59,5 +56,8 @@ from .risk import FilteredHistorical as FilteredHistorical
 from .risk import StudentT as StudentT
 from .store import backup_store as backup_store
 from .store import verify_store as verify_store
+from .vanilla import greeks as greeks
+from .vanilla import implied_vol as implied_vol
+from .vanilla import price as price
 
 __version__: str

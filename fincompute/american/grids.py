@@ -16,7 +16,9 @@ def flat_market(options: Vanillas) -> pde.Market:
     return pde.Market(options.spot, options.rate, dividend, None, options.cash, escrowed=options.quoted)
 
 
-def value_on_grids(model: Any, options: Vanillas, market: pde.Market, device: Device, tolerance: float) -> Valuation:
+def value_on_grids(
+    model: Any, options: Vanillas, market: pde.Market, device: Device, tolerance: float
+) -> Valuation:
     """Under vols, or any other model that `pde` takes. An option that misses the tolerance has NaN."""
     contracts = pde.Options(options.strike, options.tau, options.is_call, options.is_american)
     solution = pde.solve(model, contracts, market, device, tolerance=tolerance)
@@ -27,5 +29,7 @@ def value_on_grids(model: Any, options: Vanillas, market: pde.Market, device: De
 def premiums_on_grids(options: Vanillas, vol: Array, device: Device, tolerance: float) -> Array:
     """The American less the European price. Most of their grids' errors cancel."""
     both = options.repeated(2)._replace(is_american=np.repeat([True, False], len(vol)))
-    american, european = value_on_grids(np.tile(vol, 2), both, flat_market(both), device, tolerance).price.reshape(2, -1)
+    american, european = value_on_grids(
+        np.tile(vol, 2), both, flat_market(both), device, tolerance
+    ).price.reshape(2, -1)
     return np.asarray(np.maximum(american - european, 0.0) * options.is_american)

@@ -65,9 +65,21 @@ class Vanillas(NamedTuple):
         intrinsic = np.maximum(np.where(self.is_call, spot - strike, strike - spot), 0.0)
         return np.asarray(np.maximum(intrinsic, self.is_american * self.payoff))
 
+    @property
+    def most_price(self) -> Array:
+        """The price at infinite vol."""
+        later = np.where(self.is_call, *self.prepaid())
+        return np.asarray(
+            np.maximum(later, self.is_american * np.where(self.is_call, self.spot, self.strike))
+        )
+
     def prepaid(self) -> tuple[Array, Array]:
         """What the share and the strike at expiry are worth now."""
-        spot = self.spot if self.quoted else np.maximum(self.spot - self._cash_worth(self.rate - self.dividend)[0], 0)
+        spot = (
+            self.spot
+            if self.quoted
+            else np.maximum(self.spot - self._cash_worth(self.rate - self.dividend)[0], 0)
+        )
         return spot * np.exp(-self.dividend * self.tau), self.strike * np.exp(-self.rate * self.tau)
 
     def yield_without_cash(self) -> Array:

@@ -46,7 +46,9 @@ def premiums(options: Vanillas, vol: Array, *, device: Device = CPU, tolerance: 
     if not options.cash.amount.size:
         return value_without_cash(options, vol, device)[1]
     sees_cash = options.sees_cash
-    premium = value_without_cash(options._replace(is_american=options.is_american & ~sees_cash), vol, device)[1]
+    premium = value_without_cash(options._replace(is_american=options.is_american & ~sees_cash), vol, device)[
+        1
+    ]
     if sees_cash.any():
         premium[sees_cash] = premiums_on_grids(options.take(sees_cash), vol[sees_cash], device, tolerance)
     return premium
@@ -76,7 +78,9 @@ def _value(options: Vanillas, vol: Array, device: Device, tolerance: float) -> V
     """Quoted options that see cash get only their price from this."""
     if not options.cash.amount.size or not len(rows := np.flatnonzero(sees_cash := options.sees_cash)):
         return value_without_cash(options, vol, device)[0]
-    values, _ = value_without_cash(options._replace(is_american=options.is_american & ~sees_cash), vol, device)
+    values, _ = value_without_cash(
+        options._replace(is_american=options.is_american & ~sees_cash), vol, device
+    )
     paying = options.take(rows)
     if options.quoted:
         price = values.price[rows] + premiums_on_grids(paying, vol[rows], device, tolerance)
@@ -108,5 +112,7 @@ def _quoted_slopes(
         tau=bumped.tau - lapses,
         cash=CashDividends(bumped.cash.tau - lapses[:, None], bumped.cash.due_by(bumped.tau)),
     )
-    up, down, later, sooner = prices(bumped, np.tile(vol, 4), device=device, tolerance=tolerance).reshape(4, -1)
+    up, down, later, sooner = prices(bumped, np.tile(vol, 4), device=device, tolerance=tolerance).reshape(
+        4, -1
+    )
     return (up - down) / (2 * move), (up - 2 * price + down) / move**2, (later - sooner) / (2 * lapse)

@@ -5,7 +5,6 @@ of time, so its *depth* is that root times a polynomial in time's fourth root, w
 that is left over.
 """
 
-
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +24,7 @@ CROWDING = 9
 
 
 class Scheme(NamedTuple):
-    """A *point* is one lag of one node, numbered lag * NODES + node. A rule has rows of abscissas and weights."""
+    """A *point* is one lag of one node, numbered lag * NODES + node."""
 
     node_roots: Array
     """The root of each node's time."""
@@ -42,8 +41,8 @@ class Scheme(NamedTuple):
     coefficients: Array
     """Turns the nodes' depths into the polynomial's coefficients, lowest power first."""
     near_rule: Array
+    """A row of abscissas in (0, 1), and a row of weights."""
     far_rule: Array
-
 
 
 def build_scheme() -> Scheme:

@@ -1,5 +1,7 @@
 """`fc.greeks`: European prices with their slopes, which are the same Fourier sums with other weights."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
@@ -48,7 +50,7 @@ def greeks(
 ) -> xr.Dataset:
     """`fincompute.greeks`, for a model in a market that is given."""
     options = checked_options(spot, strike, tau, kind, rate, dividend)
-    check_alive(options)
+    check_alive(options.tau)
     names = checked_model(model).parameter_names()
     tau_index = len(names)  # it follows the parameters in a workspace's state
     varied = (DELTA, GAMMA, tau_index, *range(len(names)))
@@ -57,8 +59,8 @@ def greeks(
     return from_slopes(options, values, names, repr(model), target)
 
 
-def check_alive(options: Europeans) -> None:
-    if (options.tau == 0).any():
+def check_alive(tau: Array) -> None:
+    if (tau == 0).any():
         raise InputError("tau: should be greater than 0, since an option has no Greeks at its expiry")
 
 
@@ -81,10 +83,22 @@ def from_slopes(
         "rho": options.tau * (exposure - value),
         "implied_vol": total_vol / np.sqrt(options.tau),
     }
-    axes = OPTION if len(options.shape) == 1 else tuple(f"axis_{n}" for n in range(len(options.shape)))
+    return greeks_dataset(columns, np.array(slopes), options.shape, names, model, target)
+
+
+def greeks_dataset(
+    columns: Mapping[str, Array],
+    slopes: Array,
+    shape: tuple[int, ...],
+    names: tuple[str, ...],
+    model: str,
+    target: Device,
+) -> xr.Dataset:
+    """From flat columns, and a row of slopes for each of `names`."""
+    axes = OPTION if len(shape) == 1 else tuple(f"axis_{n}" for n in range(len(shape)))
     return GREEKS.dataset(
-        {name: column.reshape(options.shape) for name, column in columns.items()}
-        | {"sensitivity": np.reshape(slopes, (len(names), *options.shape)), "parameter": names},
+        {name: column.reshape(shape) for name, column in columns.items()}
+        | {"sensitivity": slopes.reshape(len(names), *shape), "parameter": names},
         {"model": model, "device": target.label},
         dims=dict.fromkeys(columns, axes) | {"sensitivity": ("parameter", *axes)},
     )

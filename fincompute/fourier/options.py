@@ -1,4 +1,4 @@
-"""European options as a user gives them: broadcast, checked, and flattened.
+"""Calls and puts as a user gives them: broadcast, checked, and flattened.
 
 The messages read as those of `core.settings` do. It is not used, since pydantic would slow a small call.
 """
@@ -31,6 +31,40 @@ class Europeans(NamedTuple):
         return values.reshape(self.shape)[()]
 
 
+class Terms(NamedTuple):
+    """Arrays that broadcast together."""
+
+    spot: Array
+    strike: Array
+    tau: Array
+    is_call: Array
+    rate: Array
+    dividend: Array
+
+
+def checked_terms(
+    spot: ArrayLike,
+    strike: ArrayLike,
+    tau: ArrayLike,
+    kind: ArrayLike,
+    rate: ArrayLike,
+    dividend: ArrayLike,
+    others: tuple[Array, ...],
+) -> tuple[Terms, tuple[int, ...]]:
+    """With the shape that they, and the other arrays, broadcast to."""
+    spot = _finite("spot", spot, above=0)
+    strike = _finite("strike", strike, above=0)
+    tau = _finite("tau", tau, above=0, or_equal=True)
+    rate = _finite("rate", rate)
+    dividend = _finite("dividend", dividend)
+    is_call = _is_call(kind)
+    try:
+        shape = np.broadcast(spot, strike, tau, is_call, rate, dividend, *others).shape
+    except ValueError as error:
+        raise InputError(f"the options' arrays should broadcast together: {error}") from None
+    return Terms(spot, strike, tau, is_call, rate, dividend), shape
+
+
 def checked_options(
     spot: ArrayLike,
     strike: ArrayLike,
@@ -40,17 +74,8 @@ def checked_options(
     dividend: ArrayLike,
     shape: tuple[int, ...] = (),
 ) -> Europeans:
-    spot = _finite("spot", spot, above=0)
-    strike = _finite("strike", strike, above=0)
-    tau = _finite("tau", tau, above=0, or_equal=True)
-    rate = _finite("rate", rate)
-    dividend = _finite("dividend", dividend)
-    is_call = _is_call(kind)
-    try:
-        shape = np.broadcast(spot, strike, tau, is_call, rate, dividend, np.empty(shape, bool)).shape
-    except ValueError as error:
-        raise InputError(f"the options' arrays should broadcast together: {error}") from None
-
+    terms, shape = checked_terms(spot, strike, tau, kind, rate, dividend, (np.empty(shape, bool),))
+    spot, strike, tau, is_call, rate, dividend = terms
     prepaid_forward = spot * np.exp(-dividend * tau)
     prepaid_strike = strike * np.exp(-rate * tau)
     call_less_put = prepaid_forward - prepaid_strike
@@ -59,10 +84,10 @@ def checked_options(
     if not np.isfinite(log_moneyness).all():
         raise InputError("rate, dividend and tau give a forward that overflows; 0.05 is a rate of 5%")
     columns = (spot, tau, is_call, rate, dividend, log_moneyness, prepaid_forward, intrinsic)
-    return Europeans(shape, *[_flattened(column, shape) for column in columns])
+    return Europeans(shape, *[flattened(column, shape) for column in columns])
 
 
-def _flattened(column: Array, shape: tuple[int, ...]) -> Array:
+def flattened(column: Array, shape: tuple[int, ...]) -> Array:
     """What `np.full` gives, which takes twice as long on a few options."""
     flat = np.empty(shape, column.dtype)
     flat[...] = column
@@ -79,7 +104,9 @@ def as_floats(name: str, given: ArrayLike) -> Array:
         raise InputError(f"{name}: should be a valid number or an array, not {given!r:.60}") from None
 
 
-def _finite(name: str, given: ArrayLike, above: float = -np.inf, or_equal: bool = False) -> Array:
+def _finite(name: str, given: Any, above: float = -np.inf, or_equal: bool = False) -> Array:
+    if type(given) in (float, int) and above < given < 1e300:  # NumPy is slow with one number
+        return np.array(given, float)
     values = as_floats(name, given)
     valid = (values >= above if or_equal else values > above) & np.isfinite(values)
     if not valid.all():
@@ -92,6 +119,8 @@ def _finite(name: str, given: ArrayLike, above: float = -np.inf, or_equal: bool 
 
 
 def _is_call(kind: ArrayLike) -> Array:
+    if isinstance(kind, str) and kind in ("call", "put"):
+        return np.array(kind == "call")
     kinds = np.asarray(kind, dtype=str)
     is_call = np.asarray(kinds == "call")
     if not (is_call | (kinds == "put")).all():

@@ -32,8 +32,7 @@ def price(
 ) -> Any:
     """`fincompute.price`, for a model in a market that is given."""
     options = checked_options(spot, strike, tau, kind, rate, dividend)
-    if not (isinstance(tolerance, (float, np.floating)) and 0 < tolerance < 1):
-        raise InputError(f"tolerance: should be a share of spot, between 0 and 1, not {tolerance!r}")
+    tolerance = checked_tolerance(tolerance)
     if type(model) is BlackScholes and terms is None:  # a subclass may have a law of its own
         target = device_for_black(device, options.tau)
         time_value = black_time_values(options.log_moneyness, model.sigma * np.sqrt(options.tau), target)
@@ -42,6 +41,12 @@ def price(
         values, _ = time_values(model, options, accuracy_for(share, _checked_terms(terms)), device)
         time_value = values[0]
     return options.shaped(options.intrinsic + options.prepaid_forward * time_value)
+
+
+def checked_tolerance(tolerance: Any) -> float:
+    if not (isinstance(tolerance, (float, np.floating)) and 0 < tolerance < 1):
+        raise InputError(f"tolerance: should be a share of spot, between 0 and 1, not {tolerance!r}")
+    return float(tolerance)
 
 
 def _checked_terms(terms: float | None) -> int | None:

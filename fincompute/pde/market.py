@@ -40,6 +40,10 @@ class CashDividends(NamedTuple):
         """The amounts, with a row for each of these expiries, and 0 for those that it does not see."""
         return np.where((self.tau > 0) & (self.tau <= tau[:, None]), self.amount, 0.0)
 
+    def taken(self, places: Array) -> "CashDividends":
+        """For the options at these places."""
+        return CashDividends(*(each[places] if each.ndim == 2 and len(each) > 1 else each for each in self))
+
 
 NO_DIVIDENDS = CashDividends(np.empty(0), np.empty(0))
 NO_CURVE = Curve.flat(1.0, 0.0, 0.0)
@@ -94,12 +98,9 @@ class Market(NamedTuple):
 
     def taken(self, places: Array) -> Self:
         """For the options at these places, if the spot, the rate and the dividend are arrays."""
-        dividends = (
-            each[places] if each.ndim == 2 and len(each) > 1 else each for each in self.cash_dividends
-        )
         return self._replace(
             spot=self.spot[places],
             rate=self.rate[places],
             dividend=self.dividend[places],
-            cash_dividends=CashDividends(*dividends),
+            cash_dividends=self.cash_dividends.taken(places),
         )

@@ -22,7 +22,7 @@ def greeks(surface: Surface, options: Europeans, device: DeviceName) -> "xr.Data
     """Theta is for a year of trading time, so that it does not depend on the hour of an option's expiry."""
     from fincompute.fourier.greeks import check_alive, from_slopes  # xarray is slow to import
 
-    check_alive(options)
+    check_alive(options.tau)
     target = _device_for(options, device)
     values = surface.read(surface.clock.at(options.tau), options.log_moneyness, target)
     curvature = values.density * np.exp(2 * options.log_moneyness)

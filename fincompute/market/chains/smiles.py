@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fincompute.american import Vanillas, implied_vols
 from fincompute.fourier.vols import black_time_values, implied_total_vols
 from fincompute.market.arrays import Flags, Floats, Integers, run_starts
-from fincompute.market.forwards.american import Carry, exercise_premiums
+from fincompute.market.forwards.carry import GRID_TOLERANCE
 from fincompute.market.forwards.estimation import Forwards
 from fincompute.market.quotes.snapshots import FileSnapshots
 
@@ -16,9 +17,7 @@ STEP = 0.05
 """How far, as a share, two neighbours' vols must differ for an arbitrage to show that one side is stale."""
 LEAST_EXCESS = 0.3
 """An American quote gives a vol only if it exceeds its exercise value by this share of its time value."""
-PREMIUM_STEPS = 96
-PREMIUM_PASSES = 30
-PREMIUM_TOLERANCE = 1e-4
+LAST_VOL_STEP = 1e-4
 
 
 class Smile(NamedTuple):
@@ -61,27 +60,21 @@ def european_smile(snapshots: FileSnapshots, forwards: Forwards, rows: Integers)
     exercised = np.zeros(len(rows), bool)
     smile = Smile(slices, is_call, log_moneyness, total_vol, time_value, half_spread, exercised)
     if len(american := np.flatnonzero(forwards.american[snapshots.snapshot_of][slices])):
-        _remove_premiums(smile, carry, strike, unit, american)
+        options = carry.options(slices[american], strike[american], is_call[american])
+        _remove_premiums(smile, options, unit[american], american)
         excess = mid - sign * (carry.spot[slices] - strike)
         smile.exercised[american] |= (excess < LEAST_EXCESS * smile.time_value * unit)[american]
     return smile, (smile.time_value - quoted) * unit
 
 
-def _remove_premiums(smile: Smile, carry: Carry, strike: Floats, unit: Floats, rows: Integers) -> None:
-    """Iterate to the vol at which the European price and the premium add up to the quote, in place."""
-    quoted = smile.time_value.copy()
-    for _ in range(PREMIUM_PASSES):
-        vol = smile.total_vol[rows]
-        premium = exercise_premiums(
-            carry, smile.slice[rows], strike[rows], smile.is_call[rows], vol, PREMIUM_STEPS
-        )
-        smile.time_value[rows] = quoted[rows] - premium / unit[rows]
-        smile.total_vol[rows] = implied_total_vols(smile.log_moneyness[rows], smile.time_value[rows])
-        smile.exercised[rows] = (premium > 0) & (smile.time_value[rows] <= 0)
-        rows = rows[np.abs(smile.total_vol[rows] - vol) > PREMIUM_TOLERANCE * vol]
-        if not len(rows):
-            return
-    smile.exercised[rows] = True
+def _remove_premiums(smile: Smile, options: Vanillas, unit: Floats, rows: Integers) -> None:
+    """Give these quotes the vols at which the American pricer reproduces them, in place."""
+    price = smile.time_value[rows] * unit + options._replace(is_american=False).least_price
+    vol = implied_vols(options, price, tolerance=GRID_TOLERANCE, last_step=LAST_VOL_STEP)
+    smile.exercised[rows] = (smile.total_vol[rows] > 0) & ~(vol > 0)
+    smile.total_vol[rows] = vol * np.sqrt(options.tau)
+    time_value = black_time_values(smile.log_moneyness[rows], smile.total_vol[rows])
+    smile.time_value[rows] = np.where(vol > 0, time_value, smile.time_value[rows])
 
 
 def spikes(smile: Smile, rows: Integers) -> Integers:

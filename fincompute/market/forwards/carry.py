@@ -7,6 +7,9 @@ import numpy as np
 from fincompute.american import CashDividends, Vanillas
 from fincompute.market.arrays import Flags, Floats, Integers
 
+GRID_TOLERANCE = 1e-2
+"""With cash dividends, the coarsest grids will do for a premium."""
+
 
 class Carry(NamedTuple):
     """How the underlying reaches its forward. One entry a slice."""
@@ -28,7 +31,6 @@ class Carry(NamedTuple):
     def options(self, slices: Integers, strike: Floats, is_call: Flags) -> Vanillas:
         """Their yields give their forwards, so they hold any cash dividends."""
         dividend = self.rate - np.log(self.forward / self.spot) / self.tau
-        return Vanillas(self.spot[slices], strike, self.tau[slices], is_call, self.rate[slices], dividend[slices])
-
-    def cash(self, slices: Integers) -> CashDividends:
-        return CashDividends(self.dividend_tau[slices], self.dividend_cash)
+        spot, tau, rate, dividend = (column[slices] for column in (self.spot, self.tau, self.rate, dividend))
+        cash = CashDividends(self.dividend_tau[slices], self.dividend_cash)
+        return Vanillas(spot, strike, tau, is_call, rate, dividend, cash=cash, quoted=True)

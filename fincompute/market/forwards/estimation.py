@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fincompute.american import premiums
 from fincompute.fourier.vols import implied_total_vols
 from fincompute.market.arrays import Flags, Floats, run_starts
-from fincompute.market.forwards.american import Carry, exercise_premiums
+from fincompute.market.forwards.carry import GRID_TOLERANCE, Carry
 from fincompute.market.forwards.inputs import CarryInputs
 from fincompute.market.forwards.parity import ForwardCurve, Gaps, ParityPairs, european_gaps, fit_parity
 from fincompute.market.forwards.rates import PRIOR_RATE
@@ -18,10 +19,8 @@ from fincompute.market.quotes.snapshots import FileSnapshots, StyleVerdict
 
 EUROPEAN_PASSES = 4
 AMERICAN_PASSES = 6
-PARITY_STEPS = 64
-SLOPE_STEPS = 16
 AMERICAN_PAIRS = 16
-"""American parity needs lattices, so it takes at most this many strikes an expiry, near the money."""
+"""American parity needs premiums, so it takes at most this many strikes an expiry, near the money."""
 RATE_BUMP = 5e-3
 FORWARD_BUMP = 2e-3
 EUROPEAN_MISFIT = 0.6
@@ -148,24 +147,33 @@ class _AmericanGaps:
         tau = self.inputs.tau
         spot = self.inputs.exercise_spot(curve)
         otm_premium = np.where(pairs.strike > curve.forward[pairs.slice], self.call_premium, self.put_premium)
-        vol = _otm_vols(pairs, curve, tau, otm_premium)
+        vol = _otm_vols(pairs, curve, tau, otm_premium) / np.sqrt(tau[pairs.slice])
+        self.call_premium, self.put_premium = self._premiums(curve, spot, vol)
 
-        def premiums(moved: ForwardCurve, steps: int) -> Floats:
-            price = partial(exercise_premiums, self.inputs.carry(moved, spot), pairs.slice, pairs.strike)
-            return np.array([price(np.full(len(vol), is_call), vol, steps) for is_call in (True, False)])
-
-        self.call_premium, self.put_premium = premiums(curve, PARITY_STEPS)
-        # The slopes of the call's premium less the put's, by finite differences on a coarser lattice.
+        # The slopes of the call's premium less the put's. At one vol, a slice's options share a boundary.
+        has_vol = vol > 0
+        level = np.bincount(pairs.slice[has_vol], vol[has_vol], len(tau))
+        level = (level / np.bincount(pairs.slice[has_vol], minlength=len(tau)).clip(min=1))[pairs.slice]
         bump = FORWARD_BUMP * curve.forward * np.sqrt(tau)
-        net = np.subtract(*premiums(curve, SLOPE_STEPS))
-        at_forward = np.subtract(*premiums(curve._replace(forward=curve.forward + bump), SLOPE_STEPS))
-        at_rate = np.subtract(*premiums(curve._replace(rate=curve.rate + RATE_BUMP), SLOPE_STEPS))
+        moves = (
+            curve,
+            curve._replace(forward=curve.forward + bump),
+            curve._replace(rate=curve.rate + RATE_BUMP),
+        )
+        net, at_forward, at_rate = (np.subtract(*self._premiums(moved, spot, level)) for moved in moves)
         gap, by_forward, by_rate = european_gaps(pairs, curve, tau)
         return Gaps(
             gap - (self.call_premium - self.put_premium),
             np.fmax(by_forward + (at_forward - net) / bump[pairs.slice], LEAST_SLOPE),
             by_rate + (at_rate - net) / RATE_BUMP,
         )
+
+    def _premiums(self, curve: ForwardCurve, spot: Floats, vol: Floats) -> Floats:
+        """A row for the calls, and one for the puts. A pair that has no vol has no premiums."""
+        slices = np.tile(self.pairs.slice, 2)
+        is_call = np.repeat([True, False], len(vol))
+        options = self.inputs.carry(curve, spot).options(slices, np.tile(self.pairs.strike, 2), is_call)
+        return np.nan_to_num(premiums(options, np.tile(vol, 2), tolerance=GRID_TOLERANCE)).reshape(2, -1)
 
 
 def _exercise_styles(

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from fincompute.market.arrays import Floats, run_medians, run_starts
-from fincompute.market.forwards.american import Carry
+from fincompute.market.forwards.carry import Carry
 from fincompute.market.forwards.parity import ForwardCurve
 from fincompute.market.quotes.snapshots import FileSnapshots
 from fincompute.market.sessions import YEAR
@@ -100,14 +100,10 @@ class CarryInputs:
     def exercise_spot(self, curve: ForwardCurve) -> Floats:
         """The spot that an American option is exercised against."""
         implied, first_tau = self.implied_spot(curve)
-        return np.where((first_tau < NEAR_TAU) | np.isnan(self.spot), implied, self.spot)
+        is_surer = (first_tau < NEAR_TAU) & (not self.snapshots.sheet.settings.has_dividends)
+        return np.where(is_surer | np.isnan(self.spot), implied, self.spot)
 
     def carry(self, curve: ForwardCurve, spot: Floats) -> Carry:
-        settings = self.snapshots.sheet.settings
         snapshot_of = self.snapshots.snapshot_of
-        if settings.has_dividends:
-            growth = curve.rate - (settings.dividend or 0.0)
-        else:
-            growth = np.log(curve.forward / spot[snapshot_of]) / self.tau
-        growth = np.where(self.snapshots.on_futures[snapshot_of], 0.0, growth)
-        return Carry(self.tau, spot[snapshot_of], curve.forward, curve.rate, growth, *self.dividends)
+        underlying = np.where(self.snapshots.on_futures[snapshot_of], curve.forward, spot[snapshot_of])
+        return Carry(self.tau, underlying, curve.forward, curve.rate, *self.dividends)
