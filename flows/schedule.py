@@ -193,7 +193,7 @@ class Deployment:
 
     def _with_own_store(self, job: Job) -> Job:
         """A store of most kinds holds one result, so each run gets its own, named for its time."""
-        if job.store is None or job.appends:
+        if job.store is None or job.appends or job.is_daily:
             return job
         while (stamp := f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}") == self._stamp:
             _wait_for_next_second()

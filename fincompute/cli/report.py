@@ -12,7 +12,7 @@ from fincompute.report.terminal import printable
 Names = Annotated[tuple[str, ...], Parameter(negative="", show_default=False)]
 
 
-@Parameter(name="*", group="Which rows of a history of fits")
+@Parameter(name="*", group="Which rows of a history")
 @dataclass(frozen=True, kw_only=True)
 class Rows:
     symbol: Names = ()

@@ -51,7 +51,7 @@ WORKLOADS = [
     Workload("sweep", None, None, "Any other job, over a grid of its settings."),
 ]
 
-REVISIONS = {"calibration": 1, "calibration-backtest": 1, "price": 2, "var": 1, "var-backtest": 1}
+REVISIONS = {"calibration": 1, "calibration-backtest": 1, "price": 2, "var": 2, "var-backtest": 2}
 """Of each kind's numerics; any other's is 0. Raise one in a release that changes that kind's numbers, or
 what its checkpoints mean. Stores then keep what they hold, and compute it again."""
 

@@ -36,6 +36,8 @@ class Job(Settings):
     kind: ClassVar[str]
     appends: ClassVar[bool] = False
     """Whether its store is a history that every run adds to, and not one run's result."""
+    is_daily: ClassVar[bool] = False
+    """Whether its store keeps a result for each day that it is run."""
     reads_as_it_goes: ClassVar[bool] = False
     """Whether it reads its files after it calls `resumable`. They must then stay as they are."""
 
@@ -76,12 +78,12 @@ class Job(Settings):
         """Follow `plan` within this, so that the job is keyed on the very bytes that it read."""
         return noting_reads(self._is_keyed)
 
-    def resumable(self, rounds: Callable[[Checkpoints], Plan], *inputs: Any) -> Plan:
+    def resumable(self, rounds: Callable[[Checkpoints], Plan], *inputs: Any, opening: Any = None) -> Plan:
         """The plan that `rounds` makes from the job's checkpoints, unless its store has the result already.
 
         A store belongs to one job: to its settings, with the contents of every path in them, and to any
         other `inputs`, such as what was read from a history. Check them first: no store should be tied to
-        bad ones.
+        bad ones. `opening` takes the place of `open_job_store`.
         """
         if not self._is_keyed:
             return (yield from rounds(OUTER_CHECKPOINTS.get() or Checkpoints()))
@@ -97,7 +99,7 @@ class Job(Settings):
         }
         if self.store is None:
             return (yield from rounds(Checkpoints())).assign_attrs(made_by)
-        with open_job_store(self.store, self.kind, made_by, unread.check) as store:
+        with (opening or open_job_store)(self.store, self.kind, made_by, unread.check) as store:
             if (result := store.result) is None:
                 with GatheredCheckpoints(store) as checkpoints:
                     result = (yield from rounds(checkpoints)).assign_attrs(made_by)

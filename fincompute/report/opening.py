@@ -52,7 +52,8 @@ def open_results(
     Parameters
     ----------
     path
-        A folder or an `s3://` address. The other parameters are for a history of fits.
+        A folder or an `s3://` address. The other parameters are for a history of fits, but `time` and
+        `superseded` also choose among a value at risk's days.
     quotes
         Add the per-quote variables, on `quote`: `quotes_used` entries for each row, whose `fit_key` is
         their `quote_key`.

@@ -64,6 +64,9 @@ class Bucket:
                 else:
                     raise OSError(f"something else keeps changing {batch[0].name}")
 
+    def clear(self, path: str) -> None:
+        """No object is in another's way."""
+
     def commit(self, root: bytes) -> None:
         self._lease.check()
         self._has_claimed_root = False

@@ -8,11 +8,18 @@ from fincompute.core.errors import InputError
 from fincompute.store.errors import DamageError, explaining_errors
 from fincompute.store.files import ROOT, File, Files, Location
 from fincompute.store.reader import files_at
-from fincompute.store.root import FORMAT, FORMAT_VERSION, UNFINISHED_BACKUP, Root, node_files, read_root
+from fincompute.store.root import (
+    FORMAT,
+    FORMAT_VERSION,
+    HISTORY_GROUPS,
+    UNFINISHED_BACKUP,
+    Root,
+    node_files,
+    read_root,
+)
 from fincompute.store.stored import StoredArray
 
 FAULTS_NAMED = 3
-IDENTITY = ("fincompute_kind", "job_key")
 
 
 class StoreSummary(NamedTuple):
@@ -81,6 +88,9 @@ def backup_store(path: Location, destination: Location) -> StoreSummary:
                     f"{destination} holds results that {path} does not, so it is no earlier backup of it. "
                     "Nothing was overwritten. Give the backup a new path."
                 )
+            if earlier and (replaced := _replaceable(earlier)):  # so that none is ever half overwritten
+                earlier = earlier.without(replaced)
+                files.commit(earlier.encode())
             copy = Root(source.attrs | {"": source.attrs[""] | {FORMAT: FORMAT_VERSION}}, {})
             files.put(_copying(source, earlier, copy, files))
             files.commit(copy.encode())
@@ -113,9 +123,17 @@ def _earlier_backup(files: Files) -> Root | None:
 def _follows(source: Root, earlier: Root) -> bool:
     """Whether the source has all that the earlier copy has."""
     arrays = {array.path: array for array in source.all_arrays}
-    return all(source.attrs[""].get(name) == earlier.attrs[""].get(name) for name in IDENTITY) and all(
-        array.path in arrays and arrays[array.path].begins_with(array) for array in earlier.all_arrays
+    replaced = _replaceable(earlier)
+    identity = ["fincompute_kind"] if replaced else ["fincompute_kind", "job_key"]
+    return all(source.attrs[""].get(name) == earlier.attrs[""].get(name) for name in identity) and all(
+        array.path in arrays and arrays[array.path].begins_with(array)
+        for array in earlier.without(replaced).all_arrays
     )
+
+
+def _replaceable(root: Root) -> list[str]:
+    """The groups that hold only a copy of part of the history, or the checkpoints of a run."""
+    return [group for group in root.attrs if group not in root.attrs[""].get(HISTORY_GROUPS, root.attrs)]
 
 
 def _copying(source: Root, earlier: Root | None, copy: Root, files: Files) -> Iterator[File]:
@@ -124,6 +142,8 @@ def _copying(source: Root, earlier: Root | None, copy: Root, files: Files) -> It
     for group, arrays in source.arrays.items():
         for name, array in arrays.items():
             target = kept.get(array.path)
+            if not (earlier and name in earlier.arrays.get(group, ())):
+                files.clear(array.path)
             if not target or target.length < array.length:
                 first = target.length // target.height if target else 0
                 target = target or StoredArray(files, array.path, array.metadata)

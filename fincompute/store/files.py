@@ -49,6 +49,9 @@ class Files(Protocol):
     def put(self, files: Iterable[File], synced: bool = True) -> None:
         """Write these files, in any order. If `synced`, they outlast a power cut."""
 
+    def clear(self, path: str) -> None:
+        """Make way for a new array, where one of another shape may have been forgotten."""
+
     def commit(self, root: bytes) -> None:
         """Replace the root's metadata, and sync it."""
 

@@ -99,6 +99,10 @@ class Folder:
         if synced:
             self._each(_sync_folder, list(folders))
 
+    def clear(self, path: str) -> None:
+        with suppress(FileNotFoundError):  # by way of the drafts, which a writer that lost its lock lacks
+            shutil.rmtree((self.path / path).rename(self._drafts / "forgotten"))
+
     def commit(self, root: bytes) -> None:
         [draft] = self._drafted([File(ROOT, root)], synced=True)
         try:

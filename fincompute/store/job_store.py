@@ -64,19 +64,25 @@ def open_job_store(
     unfinished = {**attrs, "job_state": "unfinished"}
     with Writer(location, kind, unfinished) as writer:
         if writer.attrs["job_key"] != attrs["job_key"]:
-            difference = _difference(*(json.loads(each["job_settings"]) for each in (writer.attrs, attrs)))
+            difference = settings_difference(
+                *(json.loads(each["job_settings"]) for each in (writer.attrs, attrs))
+            )
             raise InputError(
                 f"{location} belongs to another {kind} job: {difference}. Nothing was overwritten. "
                 "Give this job another store, or delete that one."
             )
-        if _revision(writer.attrs) > _revision(attrs):
-            raise InputError(
-                f"{location} was made by fincompute {writer.attrs['fincompute_version']}, whose numerics are "
-                "newer. Upgrade fincompute, or give this job another store."
-            )
+        check_revision(writer, attrs)
         if _revision(writer.attrs) < _revision(attrs):
             _set_aside(writer, unfinished)
         yield JobStore(writer, check_inputs)
+
+
+def check_revision(writer: Writer, attrs: Mapping[str, Any]) -> None:
+    if _revision(writer.attrs) > _revision(attrs):
+        raise InputError(
+            f"{writer.location} was made by fincompute {writer.attrs['fincompute_version']}, whose numerics "
+            "are newer. Upgrade fincompute, or give this job another store."
+        )
 
 
 def _revision(attrs: Mapping[str, Any]) -> int:
@@ -104,7 +110,7 @@ def _appended(checkpoint: Checkpoint, arrays: Mapping[str, ArrayLike]) -> Append
     return Append(xr.Dataset(variables), tuple(dict.fromkeys(checkpoint.dims[name][0] for name in arrays)))
 
 
-def _difference(stored: Mapping[str, Any], given: Mapping[str, Any]) -> str:
+def settings_difference(stored: Mapping[str, Any], given: Mapping[str, Any]) -> str:
     changes = [
         f"{name} was {json.dumps(stored.get(name)):.60} and is now {json.dumps(given.get(name)):.60}"
         for name in {**stored, **given}

@@ -14,6 +14,8 @@ from fincompute.store.stored import StoredArray
 
 FORMAT_VERSION = 2
 FORMAT = "fincompute_format"
+HISTORY_GROUPS = "fincompute_history_groups"
+"""If the root has this attribute, only the groups that it lists are sure never to be replaced."""
 UNFINISHED_BACKUP = b'{"fincompute": "This backup has not finished."}'
 
 
@@ -34,9 +36,12 @@ class Root(NamedTuple):
         return has_checksums and self.attrs[""][FORMAT] == FORMAT_VERSION
 
     def without(self, groups: Collection[str]) -> "Root":
-        """A copy that lacks these groups. The root group keeps its attributes."""
+        """A copy that lacks these groups. The root group keeps the attributes that say what the store is."""
+        own = {
+            name: value for name, value in self.attrs[""].items() if name.startswith(("fincompute_", "job_"))
+        }
         return Root(
-            {group: attrs for group, attrs in self.attrs.items() if not group or group not in groups},
+            {"": own} | {group: attrs for group, attrs in self.attrs.items() if group not in groups},
             {group: dict(arrays) for group, arrays in self.arrays.items() if group not in groups},
         )
 

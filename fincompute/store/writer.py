@@ -98,7 +98,7 @@ class Writer(Reader):
         """Add to these groups (`""` is the root): to all of them or, after any failure, to none.
 
         A change is an `Append`, or runs from `encode_rows` that follow on from the stored rows. The groups to
-        `forget` leave the store, and a later commit may write them afresh. The root keeps its attributes.
+        `forget` leave the store, and a later commit may write them afresh.
         """
         if not self._root.is_protected:
             root = self._root.without(())
@@ -173,7 +173,8 @@ class Writer(Reader):
         return changed
 
     def _new_array(self, group: str, name: str, metadata: dict[str, Any]) -> StoredArray:
-        return StoredArray(self._files, posixpath.join(group, name), _as_read(metadata))
+        self._files.clear(path := posixpath.join(group, name))
+        return StoredArray(self._files, path, _as_read(metadata))
 
 
 def _protecting(root: Root) -> Iterator[File]:

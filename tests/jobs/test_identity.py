@@ -49,7 +49,9 @@ def test_the_same_objects_are_the_same_job_before_and_after_use(stores):
 
 def test_changed_objects_are_another_job(stores):
     for name, call in calls(nudge=0.01).items():
-        if name != "chains":  # a history takes corrected snapshots
+        if name in ("factors", "fits"):  # a value at risk takes them for a correction
+            assert fc.open_results(stores / name).attrs["job_key"] != call(stores / name).attrs["job_key"]
+        elif name != "chains":  # and a history takes corrected snapshots
             with pytest.raises(fc.InputError, match="belongs to another"):
                 call(stores / name)
 

@@ -48,8 +48,11 @@ def test_an_input_replaced_as_it_is_read_does_not_get_the_old_one_s_result(
     with monkeypatch.context() as patch:
         patch.setattr(reader, "read_bytes", read_and_replace)
         first = run()
-    with pytest.raises(fc.InputError, match="its input has changed"):
-        run()
+    if call is fc.value_at_risk:  # its store takes a correction
+        assert run()["var"] != first["var"]
+    else:
+        with pytest.raises(fc.InputError, match="its input has changed"):
+            run()
     write(0)
     assert run().equals(first)
 

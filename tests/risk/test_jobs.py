@@ -141,9 +141,13 @@ def test_a_store_notices_a_change_to_input_in_memory(tmp_path, change):
             **given | {"fits": [heston_fit()]} | changes, trials=1000, store=tmp_path / "s"
         )
 
-    xr.testing.assert_equal(run(), run())
-    with pytest.raises(fc.InputError, match="another var job"):
-        run(**change)
+    first = run()
+    xr.testing.assert_equal(run(), first)
+    assert run(**change).attrs["job_key"] != first.attrs["job_key"]
+    assert fc.open_results(tmp_path / "s", superseded=True)["history_superseded"].values.tolist() == [
+        True,
+        False,
+    ]
 
 
 @pytest.mark.parametrize(

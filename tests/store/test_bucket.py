@@ -13,7 +13,7 @@ import xarray as xr
 from moto.server import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
 
-from fincompute import backup_store, open_results, verify_store
+from fincompute import backup_store, open_results, value_at_risk, verify_store
 from fincompute.core.errors import InputError
 from fincompute.jobs import run_job
 from fincompute.jobs.calibration.history import History
@@ -278,3 +278,11 @@ def test_a_live_store_is_backed_up_to_a_bucket_and_back(s3, address, path):
     s3.delete_object(Bucket="results", Key=f"{address.rpartition('/')[2]}/x/c/1")
     with pytest.raises(InputError, match="damaged: x/c/1 is missing"):
         verify_store(address)
+
+
+def test_a_value_at_risk_appends_day_after_day(address):
+    for days, level in ((300, 0.99), (301, [0.95, 0.99]), (302, [0.95, 0.99])):
+        result = value_at_risk(generated={"stocks": 2, "days": days}, level=level, store=address)
+    assert result.sizes["day"] == 3
+    xr.testing.assert_identical(open_results(address), result)
+    xr.testing.assert_equal(xr.open_zarr(address).load(), result.drop_dims("day"))

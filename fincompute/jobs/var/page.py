@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from fincompute.core.errors import InputError
+from fincompute.jobs.var.history import stored_day
 from fincompute.jobs.var.results import CASE, RISKS
 from fincompute.report.base import Report
 from fincompute.report.page import Chart, Page, Table, as_text, formatted, percent
@@ -18,11 +19,26 @@ MOST_POSITIONS = 15
 
 
 class VarReport(Report):
+    is_history = True
     cases = CASE
     labels = ("symbol",)
-    long_dims = ("position", "bin")
+    long_dims = ("position", "bin", "day")
     totals: ClassVar = {"portfolio_value": ()}
     main_results = ("var", "es")
+
+    @cached_property
+    def data(self) -> xr.Dataset:
+        if isinstance(self.origin, xr.Dataset):
+            self.refuse_selection()
+            return super().data
+        return self.opened(quotes=False, superseded=False)
+
+    def opened(self, quotes: bool, superseded: bool) -> xr.Dataset:
+        if isinstance(self.origin, xr.Dataset):
+            return self.data
+        if not self.selection._replace(time=None).is_all:
+            raise InputError("symbol and model select from a history of fits, not var results.")
+        return stored_day(self.origin, self.selection.time, superseded)
 
     @cached_property
     def grid(self) -> xr.Dataset:
@@ -87,7 +103,11 @@ def case_name(case: xr.Dataset) -> str:
 
 
 def _estimates(result: xr.Dataset) -> pd.DataFrame:
-    rows = result.drop_dims(["position", "bin"]).to_dataframe(["horizon", "level"]).reset_index()
+    rows = (
+        result.drop_dims([dim for dim in result.dims if dim not in CASE])
+        .to_dataframe(["horizon", "level"])
+        .reset_index()
+    )
     table = pd.DataFrame({"days": rows["horizon"], "level": rows["level"].map(percent)})
     for name, title in (("var", "VaR"), ("es", "shortfall")):
         table[title] = rows[name].map(amount)

@@ -17,6 +17,7 @@ from fincompute.device.jit import Array
 from fincompute.jobs.inputs import read_on_a_worker
 from fincompute.jobs.job import RUNS_WHOLE
 from fincompute.jobs.var.checkpoints import load_tails, save_tails
+from fincompute.jobs.var.history import main_figures, with_history
 from fincompute.jobs.var.reading import (
     PricedPortfolio,
     by_alphabet,
@@ -61,6 +62,7 @@ class VarJob(VarJobSettings):
     """Compute a portfolio's value at risk and expected shortfall."""
 
     kind = "var"
+    is_daily = True
 
     def work(self) -> Work:
         """Prices are slow to read, so their history is taken to be long."""
@@ -74,9 +76,15 @@ class VarJob(VarJobSettings):
         # A store is also keyed on the fits that were read, and on the day if options expire on dates.
         keyed_fits = [fit._replace(model=str(fit.model)) for fit in stored]
         keyed_day = not np.isnat(book.portfolio.expiry).all() and str(book.day)
-        return (
-            yield from self.resumable(partial(self._simulate, book, setup, device), keyed_fits, keyed_day)
-        )
+        rounds = partial(self._simulate, book, setup, device)
+        if self.store is None:
+            return (yield from self.resumable(rounds, keyed_fits, keyed_day))
+        from fincompute.store import Reader  # its codecs are slow to import
+        from fincompute.store.daily import open_daily_store
+
+        opening = partial(open_daily_store, str(book.day), main_figures)
+        result = yield from self.resumable(rounds, keyed_fits, keyed_day, opening=opening)
+        return with_history(result, Reader(self.store))
 
     def _stored_fits(self) -> "list[Fitted]":
         """These are read here, since a worker may have no way to the store."""
