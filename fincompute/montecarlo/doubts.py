@@ -1,14 +1,13 @@
 """Why a simulated price, or its standard error, may not be trusted."""
 
 import math
-from collections.abc import Callable
-from functools import cache
 
 import numpy as np
 
 from fincompute.core.statuses import Status
-from fincompute.device.jit import Array, cpu_kernel
-from fincompute.models.model import Dynamics, Model, Transform
+from fincompute.device.jit import Array
+from fincompute.models.model import Dynamics
+from fincompute.montecarlo.law import has_transform, log_moment
 from fincompute.montecarlo.simulation import PriceSimulation
 
 
@@ -38,20 +37,7 @@ def _has_heavy_tail(model: Dynamics, tau: float, paths: int) -> bool:
     For a lognormal price, the measure is the variance of its logarithm. Other laws may lack a second moment,
     so it is taken from the moment of order 1.5.
     """
-    if not (isinstance(model, Model) and hasattr(model, "transform")):
+    if not has_transform(model):
         return False
-    state = np.append(model.values(), model.own_time(np.array(tau)))
-    measure = 8 / 3 * _log_moment(model.transform)(state, 1.5, state[-1])
+    measure = 8 / 3 * log_moment(model, 1.5, float(model.own_time(np.array(tau))))
     return not measure <= math.log1p(paths / 100)
-
-
-@cache
-def _log_moment(transform: Transform) -> Callable[[Array, float, float], float]:
-    constants, log_cf, has_moment, _ = transform
-
-    @cpu_kernel
-    def log_moment(values: Array, power: float, tau: float) -> float:
-        fixed = constants(values)
-        return log_cf(-1j * power, tau, fixed).real if has_moment(power, tau, fixed) else math.inf
-
-    return log_moment

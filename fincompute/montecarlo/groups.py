@@ -14,7 +14,7 @@ from fincompute.montecarlo.curve import Asset
 from fincompute.montecarlo.grid import TimeGrid
 from fincompute.montecarlo.outlook import Outlook
 from fincompute.montecarlo.payoffs import AMOUNTS, Claim
-from fincompute.montecarlo.smoothing import sharpness_at, widths
+from fincompute.montecarlo.smoothing import Sharpness, barrier_sharpness, note_sharpness, sharpness_of
 from fincompute.montecarlo.statistics import AUTOCALL, CASH_FLOWS
 from fincompute.montecarlo.valuing import ContractGroup, Payoffs
 from fincompute.montecarlo.views import View
@@ -40,7 +40,8 @@ class Groups:
     `watched` gives each underlying as an asset, whose spot is its level today.
     """
 
-    def __init__(self, terms: Sequence[Terms], watched: Mapping[Underlying, Asset]) -> None:
+    def __init__(self, terms: Sequence[Terms], watched: Mapping[Underlying, Asset], is_sobol: bool) -> None:
+        self.is_sobol = is_sobol
         self.watched = watched
         self.outlooks = [Outlook(*each, watched[each[0].underlying]) for each in terms]
         """By contract."""
@@ -57,7 +58,7 @@ class Groups:
 
     @property
     def has_jumps(self) -> bool:
-        return any(outlook.has_jumps for outlook in self.outlooks)
+        return any(outlook.is_digital or outlook.has_steps for outlook in self.outlooks)
 
     def clearances(self) -> dict[Monitoring, float]:
         """The least of each group's contracts'."""
@@ -65,7 +66,9 @@ class Groups:
 
     def spot_bumps(self, bump: float) -> Array:
         """By group, the share of the spot by which a view's `nudge` moves it."""
-        return np.array([min(outlook.spot_bump(bump) for outlook in each) for each in self.members])
+        return np.array(
+            [min(one.spot_bump(self._bump_for(one, bump)) for one in each) for each in self.members]
+        )
 
     def listed_count(self, grid: TimeGrid) -> int:
         """The most numbers that a user's function reads and writes for a path."""
@@ -100,6 +103,11 @@ class Groups:
             claims=self._claims(valuation, np.array([group.expiry for group in groups])),
         )
 
+    def _bump_for(self, outlook: Outlook, bump: float) -> float:
+        """Sobol points gain little on jumps at many dates, so there the bump is that of as many plain paths."""
+        dates = len(outlook.monitoring.schedule) + len(outlook.monitoring.times())
+        return 0.5 * (2 * bump) ** (3 / 5) if self.is_sobol and outlook.has_steps and dates > 2 else bump
+
     def _claims(self, valuation: Valuation, expiries: Array) -> Array:
         """Each view's are scaled, so that the first view's discount factor at expiry serves for all."""
         claims = np.empty((len(self.outlooks), len(valuation.views), len(Claim._fields)))
@@ -113,7 +121,9 @@ class Groups:
             smooth = [view.smooth for view in valuation.views]
             for number, outlook in enumerate(self.outlooks):
                 if outlook.is_digital and any(smooth):
-                    claims[number, smooth, -1] = _digital_sharpness(outlook, valuation.bump)
+                    claims[number, smooth, -1] = sharpness_of(
+                        outlook.claim.strike * outlook.digital_width(valuation.bump)
+                    )[0]
             at_expiry = valuation.discounts[:, expiries[self.group_of]]
             claims[..., AMOUNTS] *= (at_expiry / at_expiry[0]).T[..., None]
         placed = np.empty(claims.shape, valuation.dtype)
@@ -141,8 +151,11 @@ class Groups:
             coarse = fine[::-2][::-1] if extrapolated else fine[:0]
             first_term = len(terms)
             terms += monitoring.terms
+            steps = Sharpness(np.zeros(0), np.zeros(len(monitoring.schedule)))
+            if smooths and members[0].has_steps:
+                steps = _sharpness(members, self._bump_for(members[0], valuation.bump))
             if monitoring.schedule:
-                terms += _schedule(members, valuation)
+                terms += _schedule(members[0], grid, steps.schedule)
             group = ContractGroup(
                 first_claim=first_claim,
                 end_claim=first_claim + len(members),
@@ -163,10 +176,7 @@ class Groups:
             leans += (
                 [_leans(members[0], grid.kept[each]) for each in (fine, coarse)] if continuous else [unused]
             )
-            is_stepped = smooths and monitoring.barrier and len(fine) and not continuous
-            sharpness.append(
-                _sharpness(members, monitoring.times(), valuation.bump) if is_stepped else unused
-            )
+            sharpness.append(steps.barrier if len(steps.barrier) else unused)
             first_claim = group.end_claim
             first_date = group.end_date
         return groups, dates, leans, sharpness, terms
@@ -180,12 +190,9 @@ def _leans(outlook: Outlook, times: Array) -> Array:
     return np.asarray(monitoring.side * model.variance_slopes(lengths, level) / 4 * lengths)
 
 
-def _schedule(members: Sequence[Outlook], valuation: Valuation) -> list[float]:
+def _schedule(outlook: Outlook, grid: TimeGrid, sharpness: Array) -> list[float]:
     """The fields of each `autocall.Observed` in turn."""
-    outlook = members[0]
-    times = outlook.monitoring.schedule_times()
-    dates = valuation.grid.dates(times)
-    sharpness = _sharpness(members, times, valuation.bump)
+    dates = grid.dates(outlook.monitoring.schedule_times())
     fields = []
     for date, observation, own in zip(dates, outlook.monitoring.schedule, sharpness, strict=True):
         levels = map(outlook.distance_to, (observation.call_level, observation.coupon_barrier))
@@ -193,17 +200,15 @@ def _schedule(members: Sequence[Outlook], valuation: Valuation) -> list[float]:
     return fields
 
 
-def _sharpness(members: Sequence[Outlook], times: Array, bump: float) -> Array:
+def _sharpness(members: Sequence[Outlook], bump: float) -> Sharpness:
     monitoring, _, (model, _) = outlook = members[0]
+    # With no barrier there is no loss, and so nothing for a step to overlap.
+    barrier = outlook.distance_to(monitoring.barrier) if monitoring.barrier else -1e9
     if monitoring.statistic == AUTOCALL:
-        strikes = [NoteTerms(*monitoring.terms).log_strike]
-    else:
-        strikes = [each.distance_to(each.claim.strike) for each in members]
-    barrier = outlook.distance_to(monitoring.barrier) if monitoring.barrier else math.inf
-    return sharpness_at(times, model, monitoring, [strike - barrier for strike in strikes], bump)
-
-
-def _digital_sharpness(outlook: Outlook, bump: float) -> float:
-    monitoring, claim, (model, _) = outlook
-    width = claim.strike * float(widths(model, np.array([monitoring.tau]), bump)[0])
-    return 1 / width if width > 1e-9 * claim.strike else 0.0
+        watched = None if monitoring.dates is None else monitoring.times()
+        calls = np.array([outlook.distance_to(each.call_level) - barrier for each in monitoring.schedule])
+        strike = NoteTerms(*monitoring.terms).log_strike - barrier
+        return note_sharpness(model, monitoring.schedule_times(), watched, calls, strike, bump)
+    strikes = [each.distance_to(each.claim.strike) for each in members if monitoring.sees_expiry]
+    room = min((abs(strike - barrier) for strike in strikes), default=math.inf)
+    return Sharpness(barrier_sharpness(model, monitoring.times(), room, bump), np.empty(0))

@@ -3,9 +3,13 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
+from fincompute.device.jit import Array
 from fincompute.montecarlo.contracts import Monitoring
 from fincompute.montecarlo.curve import Asset
 from fincompute.montecarlo.payoffs import Claim
+from fincompute.montecarlo.smoothing import widths_on
 from fincompute.montecarlo.statistics import (
     AUTOCALL,
     CLIPPED_RETURNS,
@@ -33,10 +37,13 @@ class Outlook(NamedTuple):
         return self.claim.cash > 0 and not self.claim.is_fixed
 
     @property
-    def has_jumps(self) -> bool:
-        """Whether its payoff jumps as a path moves. A continuous barrier's chance of survival does not."""
+    def has_steps(self) -> bool:
+        """Whether its payoff jumps at a level on its dates. A continuous barrier's survival does not."""
         monitoring = self.monitoring
-        return self.is_digital or bool(monitoring.schedule or (monitoring.barrier and monitoring.dates))
+        return bool(monitoring.schedule or (monitoring.barrier and monitoring.dates))
+
+    def digital_width(self, bump: float) -> Array:
+        return widths_on(np.array([self.monitoring.tau]), self.asset.model, bump)
 
     def distance_to(self, level: float) -> float:
         return self.monitoring.underlying.distance(self.asset.curve.spot, level)
@@ -66,7 +73,9 @@ class Outlook(NamedTuple):
         monitoring, claim, asset = self
         if monitoring.tau == 0 or claim.is_fixed or asset.model.vol() == 0:
             return True
-        if monitoring.dates == () and monitoring.statistic not in (RANGE, AUTOCALL):
+        if monitoring.statistic == AUTOCALL:
+            return monitoring.schedule[0].call_level == 0
+        if monitoring.dates == () and monitoring.statistic != RANGE:
             return True
         if claim.strike <= 0 and claim.sign * claim.slope <= 0:  # a put that never pays, or a digital
             return True

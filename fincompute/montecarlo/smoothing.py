@@ -1,52 +1,82 @@
 """How widely a jump in a payoff is smoothed, for Greeks.
 
-`payoffs.smooth_step` errs as the fourth power of its width over the spread of the log price, so the width
-goes as the root of a Greek's bump, and the two biases fall together.
+`payoffs.smooth_step` errs as the fourth power of its width over that of the density's features. A bump falls
+as the fifth root of the paths, so at its power of 5/8 that bias falls as fast as the standard error.
 """
 
 import math
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from fincompute.device.jit import Array
 from fincompute.models.model import Dynamics
-from fincompute.montecarlo.contracts import Monitoring
-from fincompute.montecarlo.statistics import AUTOCALL
+from fincompute.montecarlo.grid import DECIMALS
+from fincompute.montecarlo.law import has_transform, narrowness
 
-WIDTH = 3.0
+WIDTH = 5.5
 """In standard deviations, at a bump of 1."""
-PEAKED = 3.0
-"""How many times narrower it is if the law is not lognormal, and so may have a sharp peak."""
+SKEWED = 0.3
+"""The `narrowness` of a law that has no characteristic function, such as that of an index's smile."""
 
 
-def widths(model: Dynamics, times: Array, bump: float) -> Array:
-    """In log price, on each date. They go by the spread from the date before, or to the next."""
-    gaps = np.diff(model.own_time(times), prepend=0.0)
+def widths_on(times: Array, model: Dynamics, bump: float) -> Array:
+    """In log price. The jumps of the dates to each side are features too, which time rounds off."""
+    readings = model.own_time(times)
+    gaps = np.diff(readings, prepend=0.0)
+    if not (model.vol() and gaps.any()):
+        return np.zeros(len(gaps))
+    if model.lognormal:
+        share = 1.0
+    elif has_transform(model):
+        spans = np.unique(np.geomspace(gaps[gaps > 0].min(), readings[-1], 3))
+        share = min(narrowness(model, span) for span in spans.tolist())
+    else:
+        share = SKEWED
     gaps[:-1] = np.minimum(gaps[:-1], gaps[1:])
-    spreads = np.minimum(min(model.vols().values()) * np.sqrt(gaps), 1.0)
-    return np.asarray(WIDTH * math.sqrt(bump) * spreads / (1.0 if model.lognormal else PEAKED))
+    return np.asarray(WIDTH * bump ** (5 / 8) * share * np.minimum(model.vol() * np.sqrt(gaps), 1.0))
 
 
-def sharpness_at(
-    times: Array, model: Dynamics, monitoring: Monitoring, kinks: Sequence[float], bump: float
-) -> Array:
-    """One over the width at these of its dates, or 0 where there is no room to smooth.
+class Sharpness(NamedTuple):
+    """One over the widths of a group's steps, or 0 where there is no room to smooth them."""
 
-    Steps that multiply one another, or a kink at expiry, must not overlap. `kinks` are log distances from the
-    barrier. The steps of calls and coupons only add up, so they may.
+    barrier: Array
+    """By date of its monitoring."""
+    schedule: Array
+    """By observation."""
+
+
+def sharpness_of(widths: Array) -> Array:
+    return np.asarray(np.divide(1.0, widths, out=np.zeros(len(widths)), where=widths > 1e-9))
+
+
+def barrier_sharpness(model: Dynamics, times: Array, last_room: float, bump: float) -> Array:
+    """On a barrier's dates. The last step must not overlap a strike's kink, which is `last_room` away."""
+    widths = widths_on(times, model, bump)
+    widths[-1] = min(widths[-1], last_room)
+    return sharpness_of(widths)
+
+
+def note_sharpness(
+    model: Dynamics, observed: Array, watched: Array | None, calls: Array, strike: float, bump: float
+) -> Sharpness:
+    """Of an autocallable, which is observed and has its barrier watched at these times, or else all the time.
+
+    Its call levels and its strike are log returns from the barrier. The loss is the product of the steps at
+    the barrier and at the calls, and of a kink at the strike. Those of one date must not overlap.
     """
-    watched = monitoring.times() if monitoring.dates is not None else monitoring.schedule_times()
-    dates = np.union1d(watched.round(12), monitoring.schedule_times().round(12))
-    found = widths(model, dates, bump)
-    room = np.full(len(dates), math.inf)
-    if monitoring.statistic == AUTOCALL and monitoring.barrier:
-        with np.errstate(divide="ignore"):
-            calls = np.log([each.call_level / monitoring.barrier for each in monitoring.schedule])
-        places = dates.searchsorted(monitoring.schedule_times().round(12))
-        room[places] = np.where(np.isin(dates[places], watched.round(12)), np.abs(calls), math.inf)
-        room[-1] = min(room[-1], abs(calls[-1] - kinks[0]))
-    if monitoring.sees_expiry:
-        room[-1] = min([room[-1], *map(abs, kinks)])
-    found = np.minimum(found, room / 2)[dates.searchsorted(times.round(12))]
-    return np.asarray(np.divide(1.0, found, out=np.zeros(len(found)), where=found > 1e-9))
+    widths = widths_on(observed, model, bump)
+    is_shared = np.isin(observed.round(DECIMALS), (observed if watched is None else watched).round(DECIMALS))
+    widths[is_shared] = np.minimum(widths, np.abs(calls) / 2)[is_shared]
+    if math.isfinite(calls[-1]):
+        widths[-1] = min(widths[-1], abs(calls[-1] - strike))
+    if watched is None or not len(watched):
+        return Sharpness(np.empty(0), sharpness_of(widths))
+
+    clear = float(np.abs(calls).min())
+    own = widths_on(watched, model, bump)
+    # A call on another date overlaps nothing, so the step need only be narrow beside the gap to it.
+    floor = 0.0 if np.isfinite(calls[is_shared]).any() else widths.min()
+    own = np.minimum(own, max(clear / 3, floor))
+    own[-1] = min(own[-1], abs(strike))
+    return Sharpness(sharpness_of(own), sharpness_of(widths))

@@ -65,7 +65,9 @@ class PricingTask:
         if any(monitoring.statistic == EXERCISE for monitoring, _ in terms):
             raise InputError("Monte Carlo does not price early exercise")
         underlyings = dict.fromkeys(monitoring.underlying for monitoring, _ in terms)
-        self.groups = groups = Groups(terms, {each: self._watched(each) for each in underlyings})
+        self.groups = groups = Groups(
+            terms, {each: self._watched(each) for each in underlyings}, method.replicates > 1
+        )
         self.spread = max(outlook.spread() for outlook in groups.outlooks)
         self.grid = build_grid(
             groups.watched, groups.clearances(), method.steps, method.refinement(self.spread)

@@ -35,17 +35,21 @@ BUILT_IN = [
     fc.Barrier(100, 1.0, barrier=90, style="down-and-out", dates=2),
     fc.Lookback(tau=1.0),
     fc.Lookback(strike=95, tau=1.0, dates=2),
+    fc.Autocallable(1.0, 2, coupon=0.03, memory=True, barrier=0.8, knock_in="continuous", initial=102),
+    fc.Cliquet(1.0, 2, local_cap=0.05, global_floor=0, fixings=[95, 98]),
+    fc.VarianceSwap(0.2, 1.0, 1, cap=1.5, days_a_year=2, start=0.5),
 ]
 
 
-def best_gain(prices):
+def best_gain(prices, payments):
     best = 0.0
     for date in range(1, len(prices)):
+        payments[date] = best
         best = max(best, prices[date] - prices[date - 1])
     return best
 
 
-OWN = fc.PathPayoff(best_gain, 1.0, dates=2)
+OWN = fc.PathPayoff(best_gain, 1.0, dates=2, fixings=[90])
 
 
 def pricing(model, contracts, **settings):

@@ -164,15 +164,20 @@ class Autocallable(Contract):
         if schedule[0].time == 0:
             schedule[0] = _decided(schedule[0], level)
         barrier = self.barrier or 0.0
-        # A call at expiry only rules out the loss. If no such level has a loss, it is one jump fewer.
+        watched = self._barrier_dates() if barrier and not hit else ()
+        # A call at expiry only rules out the loss, so it can mostly be left out, which is one jump fewer.
         last_call = schedule[-1].call_level
-        if (self.knock_in == "expiry" and last_call >= barrier) or last_call >= self.strike:
+        if 0 < last_call <= barrier and (
+            hit or isinstance(self.knock_in, str)
+        ):  # every loss has then knocked in
+            barrier, watched, hit = last_call, 1, False
+        if last_call >= self.strike or (watched == 1 and last_call >= barrier) or not barrier:
             schedule[-1] = schedule[-1]._replace(call_level=math.inf)
         monitoring = Monitoring(
             AUTOCALL,
             underlying,
             self.tau,
-            dates=self._barrier_dates() if barrier and not hit else (),
+            dates=watched,
             side=-1,
             barrier=barrier,
             hit=hit,
