@@ -14,12 +14,11 @@ from fincompute.core.errors import InputError, NoVolWarning
 from fincompute.core.statuses import Status
 from fincompute.device.choice import DeviceName
 from fincompute.device.jit import Array
-from fincompute.fourier.options import as_floats, checked_options
+from fincompute.fourier.options import as_floats
 from fincompute.fourier.pricing import checked_tolerance
 from fincompute.models import Model
 from fincompute.models.curve import Curve
-from fincompute.surface import Surface
-from fincompute.surface import greeks as on_surface
+from fincompute.surface import Surface, european
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -28,8 +27,6 @@ if TYPE_CHECKING:
     from fincompute.american.models import Method
     from fincompute.calibration import Fitted
     from fincompute.jobs.calibration.fitted import Fits
-
-EUROPEAN_TOLERANCE = 1e-8
 
 
 def price(
@@ -69,9 +66,9 @@ def price(
         Amounts by years from now, such as {0.25: 1.1}. The spot drops by each, on top of any yield. A fit's
         forwards already hold its dividends, so there they bear only on early exercise.
     method
-        For early exercise. "implied_vol" is the Black-Scholes price at the vol that the model gives the
+        For early exercise. "implied-vol" is the Black-Scholes price at the vol that the model gives the
         European option, which is how a market quotes. "pde" follows the model's own dynamics, or a surface's
-        local vol, by finite differences. "auto" is "pde" under Heston, and "implied_vol" under Black-Scholes
+        local vol, by finite differences. "auto" is "pde" under Heston, and "implied-vol" under Black-Scholes
         or any other fit.
     tolerance
         The error allowed, as a share of spot. "auto" is 1e-8 for a European option, 1e-6 for an American one,
@@ -103,20 +100,10 @@ def price(
     market = _market(fit, spot, tau, rate, dividend)
     options = {"strike": strike, "tau": tau, "kind": kind, **market}
     allowed = None if isinstance(tolerance, str) and tolerance == "auto" else checked_tolerance(tolerance)
-
-    def european() -> Any:
-        if isinstance(law, Model):
-            return fourier.price(
-                law, **options, tolerance=allowed or EUROPEAN_TOLERANCE, terms=terms, device=device
-            )
-        if terms is not None:
-            raise InputError("terms: a surface has no Fourier series, so leave it out")
-        return on_surface.price(law, checked_options(**options), device)
-
     request = _request(options, exercise, cash_dividends, fit, method, device)
     if request and terms is not None:
         raise InputError("terms: leave it out with early exercise, cash dividends or a method")
-    prices = request.price(law, allowed, european) if request else european()
+    prices = request.price(law, allowed) if request else european.price(law, options, device, allowed, terms)
     if fit:
         fit.warn(tau, strike, market["spot"])
     return prices
@@ -142,25 +129,19 @@ def greeks(
     is the slope in that vol. Under a fit, `status` is `extrapolated` for each option that lies far beyond its
     quotes.
     """
-    from fincompute.fourier import greeks as exact  # xarray is slow to import
+    from fincompute.fourier.greeks import GREEKS  # xarray is slow to import
 
     law, fit = _model_and_fit(model)
     market = _market(fit, spot, tau, rate, dividend)
     options = {"strike": strike, "tau": tau, "kind": kind, **market}
-
-    def european() -> "xr.Dataset":
-        if isinstance(law, Model):
-            return exact.greeks(law, **options, device=device)
-        return on_surface.greeks(law, checked_options(**options), device)
-
     request = _request(options, exercise, cash_dividends, fit, method, device)
-    result = request.greeks(law, european) if request else european()
+    result = request.greeks(law) if request else european.greeks(law, options, device)
     if not fit:
         return result
     fit.warn(tau, strike, market["spot"])
     beyond = np.broadcast_to(fit.extrapolates(tau, strike, market["spot"]), result["price"].shape)
     status = np.where(beyond, Status.EXTRAPOLATED.value, Status.OK.value)
-    return result.assign(status=(result["price"].dims, status, exact.GREEKS.variables["status"].attrs))
+    return result.assign(status=(result["price"].dims, status, GREEKS.variables["status"].attrs))
 
 
 def implied_vol(

@@ -1,7 +1,7 @@
 """The part of `fincompute.price`, `greeks` and `implied_vol` that early exercise and cash dividends need."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -9,17 +9,18 @@ from numpy.typing import ArrayLike
 
 from fincompute.american import greeks as slopes
 from fincompute.american import pricing
-from fincompute.american.models import METHODS, Pricer, as_europeans, device_for
+from fincompute.american.kernel import ACCURACY
+from fincompute.american.models import METHODS, Pricer, device_for
 from fincompute.american.options import Vanillas
 from fincompute.american.vols import implied_vols
 from fincompute.core.errors import AccuracyError, InputError
 from fincompute.device.choice import DeviceName
 from fincompute.device.jit import Array
-from fincompute.fourier.options import checked_terms, flattened
+from fincompute.fourier.options import checked_options, checked_terms, flattened
 from fincompute.models import BlackScholes, Model
 from fincompute.models.curve import Curve
-from fincompute.pde import NO_DIVIDENDS, CashDividends
-from fincompute.surface import Surface
+from fincompute.pde import NO_DIVIDENDS, TOLERANCE, CashDividends
+from fincompute.surface import Surface, european
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -51,7 +52,7 @@ class Request(NamedTuple):
     ) -> "Request":
         """`terms` are `checked_terms`'s. With a fit's `curve`, they have its zero rates."""
         if not isinstance(method, str) or method not in METHODS:
-            raise InputError(f"method: should be 'auto', 'implied_vol' or 'pde', not {method!r}")
+            raise InputError(f"method: should be 'auto', 'implied-vol' or 'pde', not {method!r}")
         is_american = _is_american(exercise)
         given, shape = checked_terms(**terms, others=(is_american, *others))
         spot, strike, tau, is_call, rate, dividend, is_american = (
@@ -63,22 +64,26 @@ class Request(NamedTuple):
             raise InputError(f"cash_dividends: one of them is as large as the spot, {spot[ruined][0]:g}")
         return cls(options, shape, curve, method, device)
 
-    def price(self, model: Model | Surface, tolerance: float | None, european: Callable[[], Any]) -> Any:
-        """`european` gives the prices without early exercise or cash dividends."""
+    @property
+    def tolerance(self) -> float:
+        """What a price at its implied vol is held to by default."""
+        return TOLERANCE if self.options.sees_cash.any() else ACCURACY
+
+    def price(self, model: Model | Surface, tolerance: float | None) -> Any:
         if type(model) is BlackScholes:
             prices = self._pricer(model, self.options, tolerance).prices(self.options)
         else:
             rows = self._rows()
             options = self.options.take(rows)
             pricer = self._pricer(model, options, tolerance) if len(rows) else None
-            prices = flattened(np.asarray(european()), self.shape)
+            prices = european.price(model, self.options.as_keywords(), self.device, tolerance)
             if pricer:  # a grid's error must not take a price below the European one
                 floor = prices[rows] * (options.may_be_exercised & (options.quoted | ~options.sees_cash))
                 prices[rows] = np.maximum(pricer.prices(options), floor)
         self._check(prices)
         return prices.reshape(self.shape)[()]
 
-    def greeks(self, model: Model | Surface, european: "Callable[[], xr.Dataset]") -> "xr.Dataset":
+    def greeks(self, model: Model | Surface) -> "xr.Dataset":
         from fincompute.fourier.greeks import check_alive, greeks_dataset  # xarray is slow to import
 
         check_alive(self.options.tau)
@@ -89,7 +94,8 @@ class Request(NamedTuple):
         if type(model) is BlackScholes and not pricer.on_grids:
             columns = slopes.under_black_scholes(pricer, options)
         else:
-            columns = self._flat_columns(european())
+            exact = european.greeks(model, self.options.as_keywords(), self.device)
+            columns = {str(name): column.values for name, column in exact.data_vars.items()}
             if pricer.on_grids:
                 found = slopes.on_grids(pricer, options)
             else:
@@ -105,7 +111,7 @@ class Request(NamedTuple):
         device = device_for(self.device, None, self.options, VOL_SEARCH)
         vols = implied_vols(self.options, flattened(price, self.shape), device=device)
         if math.isnan(vols.sum()):
-            as_europeans(self.options)  # says so if a forward overflows
+            checked_options(**self.options.as_keywords())  # says so if a forward overflows
         return vols.reshape(self.shape)[()]
 
     def breaches(self, price: Array, vols: Array) -> str:
@@ -140,19 +146,10 @@ class Request(NamedTuple):
     def _pricer(self, model: Model | Surface, options: Vanillas, tolerance: float | None) -> Pricer:
         return Pricer.of(model, self.curve, options, self.method, tolerance, self.device)
 
-    def _flat_columns(self, european: "xr.Dataset") -> dict[str, Array]:
-        columns = {
-            str(name): flattened(column.values, self.shape)
-            for name, column in european.data_vars.items()
-            if name != "sensitivity"
-        }
-        rows = [flattened(row, self.shape) for row in european["sensitivity"].values]
-        return columns | {"sensitivity": np.reshape(rows, (len(rows), len(self.options.tau)))}
-
     def _check(self, prices: Array) -> None:
         if math.isfinite(np.add.reduce(prices)):
             return
-        as_europeans(self.options)  # says so if a forward overflows
+        checked_options(**self.options.as_keywords())  # says so if a forward overflows
         missed = self.options.take(~np.isfinite(prices))
         raise AccuracyError(
             f"{len(missed.tau):,} of {len(prices):,} options cannot be priced to the tolerance. The first "

@@ -1,6 +1,6 @@
 """Early exercise and cash dividends under any model, or a fit.
 
-There are two methods. `pde` follows the model's own dynamics. `implied_vol` is how a market quotes: the
+There are two methods. `pde` follows the model's own dynamics. `implied-vol` is how a market quotes: the
 Black-Scholes price at the vol that the model gives the European option. It is exact under Black-Scholes, and
 it undoes what the reader did to American quotes, so a fit to them reprices them.
 """
@@ -18,7 +18,7 @@ from fincompute.core.errors import AccuracyError, InputError
 from fincompute.device.base import Device
 from fincompute.device.choice import DeviceName, Work, choose_device, settle_device
 from fincompute.device.jit import Array
-from fincompute.fourier.options import Europeans, checked_options
+from fincompute.fourier.options import checked_options
 from fincompute.fourier.pricing import time_values
 from fincompute.fourier.slices import accuracy_for
 from fincompute.fourier.vols import implied_total_vols
@@ -26,7 +26,7 @@ from fincompute.models import BlackScholes, Heston, Model
 from fincompute.models.curve import Curve
 from fincompute.surface import Surface
 
-Method = Literal["auto", "implied_vol", "pde"]
+Method = Literal["auto", "implied-vol", "pde"]
 METHODS = get_args(Method)
 SERIES = accuracy_for(1e-12, terms=None)
 """For a vol that is smooth enough to difference."""
@@ -83,7 +83,7 @@ class Pricer(NamedTuple):
         """The vols that the model gives the European options; 0 where rounding has lost the time value."""
         if type(self.model) is BlackScholes:
             return np.full(len(options.tau), self.model.sigma)
-        europeans = as_europeans(options)
+        europeans = checked_options(**options.as_keywords())
         if isinstance(self.model, Surface):
             return np.nan_to_num(self.model.implied_vol(options.tau, europeans.log_moneyness, self.device))
         time_value = time_values(self.model, europeans, SERIES, self.device.kind, acceptable=1e-8)[0][0]
@@ -103,11 +103,6 @@ def device_for(name: DeviceName, on_grids: Any, options: Vanillas, times: int = 
     )
 
 
-def as_europeans(options: Vanillas) -> Europeans:
-    kind = np.where(options.is_call, "call", "put")
-    return checked_options(options.spot, options.strike, options.tau, kind, options.rate, options.dividend)
-
-
 def _refusal(model: Model | Surface, options: Vanillas, method: Method, on_grids: bool) -> str:
     name = type(model).__name__
     if on_grids:
@@ -124,7 +119,7 @@ def _refusal(model: Model | Surface, options: Vanillas, method: Method, on_grids
     if method == "auto":
         return (
             f"exercise: {name} has no exact method for American options. Estimate a price with "
-            "simulate_price(model, Bermudan(...)), or set method='implied_vol' to take the Black-Scholes "
+            "simulate_price(model, American(...)), or set method='implied-vol' to take the Black-Scholes "
             "premium for early exercise, at each European option's implied vol"
         )
     return ""

@@ -40,6 +40,12 @@ class Vanillas(NamedTuple):
         """All of them, and then all of them again."""
         return self.take(np.tile(np.arange(len(self.tau)), times))
 
+    def as_keywords(self) -> dict[str, Array]:
+        """For a European pricer."""
+        kind = np.where(self.is_call, "call", "put")
+        market = {"spot": self.spot, "rate": self.rate, "dividend": self.dividend}
+        return {"strike": self.strike, "tau": self.tau, "kind": kind, **market}
+
     @property
     def payoff(self) -> Array:
         """Of exercise now."""

@@ -1,12 +1,16 @@
 """The table of pricing methods, and the choice among them."""
 
 from fincompute.core.errors import InputError
-from fincompute.jobs.price.fourier import FOURIER
 from fincompute.jobs.price.monte_carlo import MONTE_CARLO
 from fincompute.jobs.price.request import Method, Request
 from fincompute.jobs.price.settings import MethodName
+from fincompute.jobs.price.vanillas import FOURIER, IMPLIED_VOL
 
-METHODS: dict[MethodName, Method] = {"monte-carlo": MONTE_CARLO, "fourier": FOURIER}
+METHODS: dict[MethodName, Method] = {
+    "monte-carlo": MONTE_CARLO,
+    "fourier": FOURIER,
+    "implied-vol": IMPLIED_VOL,
+}
 
 
 def method_for(request: Request) -> Method:

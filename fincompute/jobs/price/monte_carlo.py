@@ -27,6 +27,8 @@ MOMENTS = Checkpoint(
 
 def _refusal(request: Request) -> str:
     model = request.asset.model
+    if request.settings.cash_dividends:
+        return "takes no cash dividends"
     return "" if hasattr(model, "path_step") else f"needs a path step, and {model} cannot be simulated"
 
 

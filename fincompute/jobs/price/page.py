@@ -12,7 +12,11 @@ from fincompute.core.statuses import Status
 from fincompute.report.base import Report
 from fincompute.report.page import Chart, Page, Table, as_text, counted, with_error
 
-EXACT_METHODS = {"fourier": "by the Fourier pricer", "surface": "read off the surface"}
+EXACT_METHODS = {
+    "fourier": "by the Fourier pricer",
+    "surface": "read off the surface",
+    "implied-vol": "by Black-Scholes at the implied vol",
+}
 
 
 class PriceReport(Report):
@@ -65,7 +69,17 @@ class PriceReport(Report):
             if self.is_simulated
             else EXACT_METHODS[attrs["method"]]
         )
-        shown = ("spot", "tolerance", "steps", "particles", "sampling", "dtype", "seed", "device")
+        shown = (
+            "spot",
+            "cash_dividends",
+            "tolerance",
+            "steps",
+            "particles",
+            "sampling",
+            "dtype",
+            "seed",
+            "device",
+        )
         settings = [f"{name} {attrs[name]}" for name in shown if name in attrs]
         return f"{how}, under {model}{fit}. With {', '.join(settings)}."
 

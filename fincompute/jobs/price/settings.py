@@ -32,7 +32,7 @@ from fincompute.montecarlo.curve import Asset, Calibrated
 from fincompute.montecarlo.local_vol import LocalVol
 from fincompute.surface import Surface
 
-MethodName: TypeAlias = Literal["monte-carlo", "fourier"]
+MethodName: TypeAlias = Literal["monte-carlo", "fourier", "implied-vol"]
 """Each has a row in `methods.METHODS`."""
 BOTH_SOURCES = "give the model's parameters or a calibration, not both"
 
@@ -105,6 +105,9 @@ class PriceSettings(Settings):
     """Yearly and continuously compounded; 0 if left out."""
     dividend: float | None = None
     """A yield, likewise."""
+    cash_dividends: Annotated[dict[NonNegativeFloat, NonNegativeFloat] | None, KeyedIfSet] = None
+    """Amounts by years from now, by which the spot drops. A calibration's forwards already hold them, so
+    there they bear only on early exercise."""
     calibration: StorePath | None = None
     """A store whose newest good fit gives the model, spot and forward curve."""
     symbol: str | None = None
@@ -114,7 +117,9 @@ class PriceSettings(Settings):
     mixing: Annotated[Mixing | None, KeyedIfSet] = None
     """Under slv, a factor on Heston's sigma, from 0, which is local vol, to 1, the default."""
     method: Literal["auto", MethodName] = "auto"
-    """auto is Monte Carlo, unless the model cannot be simulated. fourier prices European options only."""
+    """auto is Monte Carlo, unless the model cannot be simulated. fourier prices European options only.
+    implied-vol prices American ones too, by Black-Scholes at the vol that the model gives the European; auto
+    takes it for those under bs, and under any fit but Heston's."""
 
     @model_validator(mode="before")
     @classmethod

@@ -33,6 +33,7 @@ ACCEPTED = {
     **{f"contract.{name}": {"contract": {"type": "variance-swap", **REALISED}} for name in REALISED},
     "contract.extreme": {"contract": {"type": "lookback", "extreme": 110}},
     "parameters": {"parameters": {"nu": 0.3, "theta": -0.1}},
+    "cash_dividends": {"cash_dividends": {"0.25": 1.1}},
     "mixing": FITTED | {"model": "slv", "mixing": 0.5},
     "contract.cash": {"contract": {"type": "digital", "cash": 5}},
     "contract.dates": {"contract": {"type": "asian", "dates": [0.5, 1]}},
