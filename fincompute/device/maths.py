@@ -31,6 +31,7 @@ def _economised(taylor: list[float], interval: tuple[float, float], terms: int) 
 
 
 EXP_TAIL = _economised([1 / math.factorial(n + 2) for n in range(15)], (-0.35, 0.35), 11)
+EXP2_TAIL = _economised([LN2 ** (n + 1) / math.factorial(n + 1) for n in range(16)], (-0.5, 0.5), 11)
 ATANH_TAIL = _economised([1 / (2 * n + 3) for n in range(12)], (0.0, 0.0295), 7)
 ATAN_TAIL = _economised([(-1) ** (n + 1) / (2 * n + 3) for n in range(22)], (0.0, 0.172), 11)
 SIN_TAIL = _economised([(-1) ** (n + 1) / math.factorial(2 * n + 3) for n in range(9)], (0.0, 0.62), 6)
@@ -129,21 +130,41 @@ def exp(x: float) -> float:
 
 
 @formula
+def exp2(x: float) -> float:
+    """2^x, to 14 digits. It takes a quarter fewer multiplications than `exp`."""
+    clamped = -1023.0 if x < -1023.0 else 1024.0 if x > 1024.0 else x
+    shifted = clamped + ROUNDER
+    rest = clamped - (shifted - ROUNDER)
+    return float(_from_bits((_bits(shifted) + 1023) << 52) * (1.0 + rest * polynomial(rest, EXP2_TAIL)))
+
+
+@formula
 def expm1(x: float) -> float:
     power, fraction = _split_exp(x)
     return power * fraction + (power - 1.0)
 
 
 @formula
-def _log_near(x: float, lost: float) -> float:
-    """log(x + lost), where `lost` is what rounding took from x."""
+def _positive_log_near(x: float, lost: float) -> float:
+    """log(x + lost), where `lost` is what rounding took from x, which is finite and above 0."""
     twos = (_bits(x) - SQRT_HALF_BITS) >> 52
     mantissa = _from_bits(_bits(x) - (twos << 52))
-    ratio = quotient(mantissa - 1.0 + (lost if twos == 0 else 0.0), mantissa + 1.0)
+    ratio = quotient(mantissa - 1.0 + (lost if twos == 0 else -0.0), mantissa + 1.0)
     square = ratio * ratio
     twice_atanh = 2.0 * ratio + 2.0 * ratio * square * polynomial(square, ATANH_TAIL)
     exponent = _from_bits(twos + _bits(ROUNDER)) - ROUNDER  # AVX2 cannot convert an int64
-    value: float = exponent * LN2 + twice_atanh
+    return float(exponent * LN2 + twice_atanh)
+
+
+@formula
+def positive_log(x: float) -> float:
+    """For x that is known to be finite and above 0."""
+    return _positive_log_near(x, -0.0)  # adding -0 changes no number, so the compiler drops it
+
+
+@formula
+def _log_near(x: float, lost: float) -> float:
+    value = _positive_log_near(x, lost)
     if x > 0.0:
         return value if x < math.inf else x
     return -math.inf if x == 0.0 else math.nan

@@ -33,6 +33,7 @@ def fitted(function: Any, low: float, high: float, terms: int, real: Any = np.fl
 
 
 EXP_TAIL = fitted(lambda x: (np.expm1(x) - x) / x**2, -0.347, 0.348, 5)
+EXP2_TAIL = fitted(lambda x: np.expm1(LN2 * x) / x, -0.5, 0.501, 6)
 LOG_RANGE = (np.float32(math.sqrt(0.5) - 1), np.float32(math.sqrt(2) - 1))
 LOG_TAIL = fitted(lambda x: (np.log1p(x) - x) / x**2, float(LOG_RANGE[0]), float(LOG_RANGE[1]), 8)
 
@@ -73,6 +74,17 @@ def exp32(x: Single) -> Single:
     rest = x - twos * LN2_HIGH - twos * LN2_LOW
     power = _from_bits(np.int32((_bits(shifted) + 127) << 23))
     return power * (ONE + (rest + rest * rest * polynomial(rest, EXP_TAIL)))
+
+
+@in_hardware(formula(lambda x: _exp2(x)))
+@formula
+def exp2_32(x: Single) -> Single:
+    low, high = np.float32(-127), np.float32(128)
+    x = low if x < low else x
+    x = high if x > high else x
+    shifted = x + ROUNDER
+    rest = x - (shifted - ROUNDER)
+    return _from_bits(np.int32((_bits(shifted) + 127) << 23)) * (ONE + rest * polynomial(rest, EXP2_TAIL))
 
 
 @formula

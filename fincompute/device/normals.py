@@ -11,7 +11,7 @@ import numpy as np
 from numba import types
 
 from fincompute.device.jit import formula, in_hardware
-from fincompute.device.maths import log, polynomial
+from fincompute.device.maths import polynomial, positive_log
 from fincompute.device.maths32 import fitted, positive_log32
 from fincompute.device.philox import fraction, random_words
 from fincompute.device.precision import Function, Real, by_precision, sqrt
@@ -44,9 +44,9 @@ def _hardware_sincos(turns: Real) -> tuple[Real, Real]:
     return _sin(angle), _cos(angle)
 
 
-_log = by_precision(log, positive_log32)
+_log = by_precision(positive_log, positive_log32)
 _sincos = by_precision(
-    _polynomial_sincos(float, 9), in_hardware(_hardware_sincos)(_polynomial_sincos(np.float32, 5))
+    _polynomial_sincos(float, 8), in_hardware(_hardware_sincos)(_polynomial_sincos(np.float32, 5))
 )
 
 

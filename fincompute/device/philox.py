@@ -9,6 +9,8 @@ import numpy as np
 from numba import types
 
 from fincompute.device.jit import formula, in_hardware
+from fincompute.device.maths import bit_cast
+from fincompute.device.precision import Real, by_precision
 from fincompute.device.ptx import instruction
 
 Word: TypeAlias = Any
@@ -20,6 +22,9 @@ WORD_BITS = np.uint64(32)
 WORD_MASK = np.uint64(0xFFFFFFFF)
 ROUNDS = 10
 BELOW_ONE = np.nextafter(np.float32(1), np.float32(0))
+MILLION_BITS = np.float64(2.0**20).view(np.uint64)
+
+_from_bits = bit_cast(types.uint64, types.float64)
 
 
 @formula
@@ -62,12 +67,28 @@ def random_words(seed: int, path: int, draw: int, stream: int) -> tuple[Word, Wo
 
 
 @formula
+def _converted(like: Real, word: Word) -> Real:
+    real = type(like)
+    return real(np.uint32(word)) * real(2.0**-32) + real(2.0**-33)
+
+
+@in_hardware(_converted)
+@formula
+def _spliced(_like: float, word: Word) -> float:
+    """The same float64. AVX2 cannot convert unsigned integers, so the word becomes the last bits of 2^20."""
+    return float(_from_bits(np.uint64(word) & WORD_MASK | MILLION_BITS) - (2.0**20 - 2.0**-33))
+
+
+_fraction_like = by_precision(_spliced, _converted)
+
+
+@formula
 def fraction(real: Any, word: Word) -> Any:
     """The middle of one of 2^32 equal cells of (0, 1), as the type `real`.
 
     A float32 keeps its fine steps near 0, which make the tails, but may round up to 1.
     """
-    return real(np.uint32(word)) * real(2.0**-32) + real(2.0**-33)
+    return _fraction_like(real(0), word)
 
 
 @formula

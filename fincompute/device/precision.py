@@ -35,6 +35,7 @@ def by_precision(double: Function, single: Function) -> Function:
 
 
 exp = by_precision(maths.exp, maths32.exp32)
+exp2 = by_precision(maths.exp2, maths32.exp2_32)
 log = by_precision(maths.log, maths32.log32)
 log1p = by_precision(maths.log1p, maths32.log1p32)
 sqrt = by_precision(maths.sqrt, maths32.sqrt32)

@@ -104,7 +104,7 @@ class Groups:
         )
 
     def _bump_for(self, outlook: Outlook, bump: float) -> float:
-        """Sobol points gain little on jumps at many dates, so there the bump is that of as many plain paths."""
+        """Sobol points gain little on jumps at many dates, so the bump there is that of plain paths."""
         dates = len(outlook.monitoring.schedule) + len(outlook.monitoring.times())
         return 0.5 * (2 * bump) ** (3 / 5) if self.is_sobol and outlook.has_steps and dates > 2 else bump
 

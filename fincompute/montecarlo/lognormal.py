@@ -7,9 +7,10 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from fincompute.device.jit import Array, formula, on_gpu, summation
+from fincompute.device.jit import Array, formula, on_gpu, routine, summation
 from fincompute.device.launch import TeamKernel
-from fincompute.device.precision import Real, exp
+from fincompute.device.maths import LN2
+from fincompute.device.precision import Real, exp2
 from fincompute.device.team import lanes, leads, team_sum
 from fincompute.models.model import Key
 from fincompute.montecarlo.columns import TILE
@@ -22,7 +23,7 @@ Sums: TypeAlias = tuple[float, float]
 
 
 class Terminal(NamedTuple):
-    """The final price is spot exp(drift + total_vol z)."""
+    """The final price is spot 2^(drift + total_vol z), so both of those are in units of ln 2."""
 
     spot: Real
     drift: Real
@@ -31,8 +32,13 @@ class Terminal(NamedTuple):
 
 
 @formula
+def final_price(z: Real, option: Terminal) -> Real:
+    return option.spot * exp2(option.drift + option.total_vol * z)
+
+
+@formula
 def value(z: Real, option: Terminal) -> Real:
-    return payout(option.spot * exp(option.drift + option.total_vol * z), option.claim)
+    return payout(final_price(z, option), option.claim)
 
 
 @summation
@@ -51,11 +57,18 @@ def sum_in_registers(key: Key, paths: int, option: Terminal, shift: Real) -> Sum
     return np.float64(total), np.float64(squares)
 
 
+@routine
+def price_row(option: Terminal, row: Array) -> None:
+    """From normals to final prices."""
+    for i in lanes(TILE):
+        row[i] = final_price(row[i], option)
+
+
 @summation
-def sum_row(normals: Array, option: Terminal, shift: Real) -> Sums:
+def sum_row(prices: Array, claim: Claim, shift: Real) -> Sums:
     total = squares = type(shift)(0)
-    for i in lanes(len(normals)):
-        deviation = value(normals[i], option) - shift
+    for i in lanes(len(prices)):
+        deviation = payout(prices[i], claim) - shift
         total += deviation
         squares += deviation * deviation
     return np.float64(total), np.float64(squares)
@@ -70,9 +83,9 @@ def keeps_to_registers(row: Array) -> bool:
 
 @TeamKernel
 def price_terminal(item: int, slot: int, paths: PathRange, fields: Array, rows: Array, sums: Array) -> None:
-    """Fill `sums[item]` for the option whose `Terminal` has these fields."""
-    option = Terminal(fields[0], fields[1], fields[2], read_claim(fields[3:]))
+    """Fill `sums[item]` for the option whose `Terminal` has these fields, in natural logarithms."""
     real = fields.dtype.type
+    option = Terminal(fields[0], real(fields[1] / LN2), real(fields[2] / LN2), read_claim(fields[3:]))
     shift = real(value(real(0), option))
     start, stop = item_range(paths, item)
     row = rows[slot]
@@ -85,7 +98,8 @@ def price_terminal(item: int, slot: int, paths: PathRange, fields: Array, rows: 
         else:
             count = min(TILE, stop - start)
             draw_row(key, False, row)
-            run_total, run_squares = sum_row(row[:count], option, shift)
+            price_row(option, row)
+            run_total, run_squares = sum_row(row[:count], option.claim, shift)
         start += count
         total += run_total
         squares += run_squares

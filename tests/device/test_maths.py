@@ -31,6 +31,11 @@ def test_polynomials_match_libm(name, values):
     np.testing.assert_allclose(apply(getattr(maths, name), values), getattr(np, name)(values), rtol=1e-15)
 
 
+def test_powers_of_two_have_14_digits_and_libm_s_limits():
+    np.testing.assert_allclose(apply(maths.exp2, SIGNED), np.exp2(SIGNED), rtol=2e-14)
+    np.testing.assert_equal(apply(maths.exp2, [0, -np.inf, 1e4, np.nan]), [1, 0, np.inf, np.nan])
+
+
 def test_gamma_matches_scipys():
     x = np.r_[10.0 ** RANDOM.uniform(-8, 0, 500), RANDOM.uniform(1, 10, 500)]
     np.testing.assert_allclose(apply(maths.gamma, x), special.gamma(x), rtol=3e-14)

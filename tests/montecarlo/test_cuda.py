@@ -35,6 +35,8 @@ BUILT_IN = [
     fc.Barrier(100, 1.0, barrier=90, style="down-and-out", dates=2),
     fc.Lookback(tau=1.0),
     fc.Lookback(strike=95, tau=1.0, dates=2),
+]
+STRUCTURED = [
     fc.Autocallable(1.0, 2, coupon=0.03, memory=True, barrier=0.8, knock_in="continuous", initial=102),
     fc.Cliquet(1.0, 2, local_cap=0.05, global_floor=0, fixings=[95, 98]),
     fc.VarianceSwap(0.2, 1.0, 1, cap=1.5, days_a_year=2, start=0.5),
@@ -108,9 +110,9 @@ def test_the_machine_code_s_paths_and_prices_are_the_cpu_s(model):
         partial(paths, steps=6),
         partial(paths, steps=6, sampling="antithetic"),
         partial(paths, steps=36, sampling="sobol"),  # more steps than the bridge has segments
-        pricing(model, BUILT_IN, steps=5, sampling="antithetic+control", greeks=True),
+        pricing(model, BUILT_IN + STRUCTURED, steps=5, sampling="antithetic+control", greeks=True),
         pricing(model, BUILT_IN[1], steps=2, sampling="sobol", greeks=True),
-        pricing(model, BUILT_IN, steps=5, dtype="float32"),
+        pricing(model, BUILT_IN + STRUCTURED, steps=5, dtype="float32"),
     ]
     assert len(emulate(calls)) == 2  # one kernel a precision, whatever the contracts and the sampling
 

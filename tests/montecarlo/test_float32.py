@@ -100,6 +100,13 @@ def test_prices_agree_within_the_error_that_float32_adds():
     np.testing.assert_allclose(price(dtype="float32").price, price().price, rtol=0, atol=stated_error(model))
 
 
+@pytest.mark.parametrize("sigma", [0.01, 0.2, 1.0])
+def test_a_lone_european_option_s_own_kernel_keeps_within_it(sigma):
+    model = fc.BlackScholes(sigma)
+    price = partial(fc.simulate_price, model, fc.European(90, 1.0), SPOT, 0.05, paths=2**22, seed=0)
+    assert abs(price(dtype="float32").price - price().price) < stated_error(model)
+
+
 def test_the_standard_error_includes_it():
     model = fc.BlackScholes(1e-6)  # which leaves almost no error of sampling
     result = fc.simulate_price(model, fc.European(90, 1.0), SPOT, dtype="float32")

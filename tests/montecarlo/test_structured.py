@@ -1,4 +1,4 @@
-"""Autocallables, cliquets, variance swaps and users' cash flows, against their term sheets and closed forms."""
+"""Autocallables, cliquets, variance swaps and users' cash flows, against term sheets and closed forms."""
 
 from dataclasses import replace
 from functools import partial
