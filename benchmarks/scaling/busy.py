@@ -12,6 +12,7 @@ from typing import NamedTuple
 from benchmarks.harness import Figure, duration
 from benchmarks.scaling import SIZE, sleeps, workloads
 from benchmarks.scaling.crowd import Team, busy_seconds, crowd, dismiss_joiners, join, replace_on_workers
+from benchmarks.scaling.file_sleeps import for_files
 from benchmarks.scaling.inputs import Inputs
 from fincompute.flows import Session
 from fincompute.jobs import Job
@@ -56,10 +57,10 @@ def cases(inputs: Inputs, folder: Path) -> list[Case]:
         Case(
             "calibration of daily files, Bates",
             calibration,
-            lambda: sleeps.for_files(calibration(2), inputs.warm_up),
+            lambda: for_files(calibration(2), inputs.warm_up),
             2,
         ),
-        Case("calibration backtest", backtest, lambda: sleeps.for_files(backtest(2), inputs.warm_up), 1.5),
+        Case("calibration backtest", backtest, lambda: for_files(backtest(2), inputs.warm_up), 1.5),
         Case("Monte Carlo", workloads.price, for_paths),
         Case("a sweep of 4 large prices", lambda paths: workloads.prices(4, paths / 4), for_paths),
         Case(

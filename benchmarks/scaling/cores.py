@@ -24,7 +24,8 @@ def calibrations(inputs: Inputs) -> dict[str, Trial]:
         "daily files of one symbol": job(paths=inputs.daily),
         "a day's files of many symbols": job(paths=inputs.symbols, read=european),
         "one file of many symbols": job(paths=inputs.market, read=european),
-        "one intraday file": job(paths=inputs.intraday),
+        "one intraday file of a day": job(paths=inputs.intraday),
+        "one intraday file of eight days": job(paths=inputs.weeks),
     }
     return {name: Trial(job(paths=inputs.warm_up), each) for name, each in jobs.items()}
 

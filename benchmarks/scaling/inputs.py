@@ -18,6 +18,7 @@ from fincompute.market.synthetic import made_series
 
 DAYS = 480
 SYMBOLS = 240
+WEEKS = 8
 WARM_UP_DAYS = 4
 US_DATE = "%m/%d/%Y"
 
@@ -31,12 +32,14 @@ class Inputs(NamedTuple):
     """Those symbols in one file."""
     intraday: Path
     """One file with a snapshot each minute."""
+    weeks: Path
+    """One with such a day from each of eight weeks."""
     warm_up: Path
     """A few days, to load the kernels with."""
 
 
 def inputs_in(folder: Path) -> Inputs:
-    names = ("daily", "symbols", "market.csv", "intraday.csv.gz", "warm_up")
+    names = ("daily", "symbols", "market.csv", "intraday.csv.gz", "weeks.csv.gz", "warm_up")
     return Inputs(*(folder / name for name in names))
 
 
@@ -50,6 +53,7 @@ def write_inputs(folder: Path, size: float) -> Inputs:
         inputs.intraday.symlink_to(data / "chains" / "datashop_spxw_20180105_1min.csv.gz")
     else:
         made_series(390, "1min")[0].to_csv(inputs.intraday, index=False)
+    _write_weeks(inputs.weeks, pd.read_csv(inputs.intraday), max(round(WEEKS * size), 1))
     return inputs
 
 
@@ -111,6 +115,21 @@ def _write_symbols(inputs: Inputs, days: dict[pd.Timestamp, pa.Table], count: in
     same_weekday = [day for day in days if day.weekday() == max(days).weekday()]
     tables = thread_map(write, zip(range(count), itertools.cycle(same_weekday), strict=False))
     _write(pa.concat_tables(tables), inputs.market)
+
+
+def _write_weeks(path: Path, day: pd.DataFrame, count: int) -> None:
+    def moved(weeks: int) -> pd.DataFrame:
+        shift = pd.Timedelta(weeks=weeks)
+        if "timestamp" in day:  # made quotes have their times in seconds
+            return day.assign(
+                **{name: day[name] + shift.total_seconds() for name in ("timestamp", "maturity")}
+            )
+        stamps = (pd.to_datetime(day["quote_datetime"]) + shift).astype("datetime64[s]")
+        return day.assign(
+            quote_datetime=stamps, expiration=(pd.to_datetime(day["expiration"]) + shift).dt.date
+        )
+
+    _write(pa.Table.from_pandas(pd.concat(map(moved, range(count))), preserve_index=False), path)
 
 
 def _shifted(table: pa.Table, shift: pd.Timedelta) -> pa.Table:

@@ -1,40 +1,29 @@
 """Sleeps in place of computing. Each function here times the real thing, and gives what replaces it.
 
 A replacement returns a real result's copy, of the right size, so the process that plans does all its usual
-work. Steps that are not replaced, such as setting up a value at risk or encoding quotes, are really computed.
+work. Steps that are not replaced, such as setting up a value at risk, are really computed.
 """
 
 import random
 import time
-from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 from threadpoolctl import threadpool_limits
 
-import fincompute as fc
 from benchmarks.scaling.crowd import Replacements
-from fincompute.calibration.batch import Run, fit_runs
-from fincompute.calibration.columns import select_rows
-from fincompute.calibration.scores import score_runs
 from fincompute.device.base import CPU
 from fincompute.device.threads import limit_threads
 from fincompute.economy.cohort import form_cohort, rows_of, set_rows
 from fincompute.economy.fixed_point import find_rules
 from fincompute.jobs import run_job
 from fincompute.jobs.economy.results import cohort_values
-from fincompute.market.chains.portions import read_portion
-from fincompute.market.chains.stamps import first_stamp
-from fincompute.market.tables.listing import list_files
 from fincompute.montecarlo.sampler import PathBatch, compute
 from fincompute.montecarlo.task import PricingTask
 from fincompute.risk.simulation.selection import sampled
 from fincompute.risk.simulation.tail import Tail
-
-LAST_DAY = np.datetime64("2019-06-19T20:00", "ns")
 
 
 class Sleeps(NamedTuple):
@@ -142,57 +131,3 @@ def _moments(seconds, trials, _names, _device):
     nap(seconds * len(trials))
     beta, limit = np.transpose([(trial.economy.beta, trial.economy.borrowing_limit) for trial in trials])
     return np.transpose([0.2 * np.sqrt(limit), 1 / beta - 1 - 0.05 / np.sqrt(limit)])
-
-
-def for_files(job, real_files: Path) -> Sleeps:
-    """Of a calibration or its backtest, on files whose names count the days before `LAST_DAY`."""
-    chains = fc.read_chains(real_files)
-    file = list_files(real_files)[0]
-    read = partial(read_portion, file, job.read, with_pieces=True)
-    reading = timed(read)
-    stamping = timed(partial(first_stamp, job.read, file))
-    replacements = {
-        "fincompute.jobs.calibration.reading.read_portion": partial(_read, reading, *read()),
-        "fincompute.market.chains.stamps.first_stamp": partial(_first_stamp, stamping),
-    }
-    if job.kind == "calibration":
-        [model] = job.fit_settings
-        fit = partial(fit_runs, settings=model, device=CPU)
-        real = fit([Run(read())])
-        fitting = timed(partial(fit, [Run(chains)]), warm=False) / len(chains)
-        replacements["fincompute.jobs.calibration.fitting.fit_runs"] = partial(_fits, fitting, real)
-    else:
-        score = partial(score_runs, models=job.fit_settings, device=CPU)
-        real = score([chains[:2]])
-        fitting = timed(partial(score, [chains]), warm=False) / (len(chains) - 1)
-        replacements["fincompute.jobs.calibration_backtest.plan.score_runs"] = partial(_scores, fitting, real)
-    return Sleeps(reading + fitting, replacements)
-
-
-def _day_of(file) -> np.datetime64:
-    return LAST_DAY - np.timedelta64(int(Path(file.name).name.partition(".")[0]), "D")
-
-
-def _read(seconds, real, file, *_, **__):
-    nap(seconds)
-    day = _day_of(file)
-    piece = real.piece._replace(digest=int(day.astype(int)))
-    return [replace(real, time=day, stamp=day, source=file.name, fingerprint=str(day), piece=piece)]
-
-
-def _first_stamp(seconds, _settings, file):
-    nap(seconds)
-    return int(_day_of(file).astype("datetime64[s]").astype(int))
-
-
-def _fits(seconds, real, runs, *_):
-    times = np.array([chain.time for run in runs for chain in run.chains])
-    nap(seconds * len(times))
-    return select_rows(real, np.zeros(len(times), int)) | {"time": times, "stamp": times}
-
-
-def _scores(seconds, real, runs, *_):
-    times = np.array([chain.time for run in runs for chain in run[:-1]])
-    nap(seconds * len(times))
-    totals = {name: real[name] for name in ("squares", "quotes")}
-    return {name: rows.repeat(len(times), axis=0) for name, rows in real.items()} | totals | {"time": times}

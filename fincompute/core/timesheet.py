@@ -24,6 +24,8 @@ class Capacity(NamedTuple):
     gpus: int = 0
     gpu_slots: int = 0
     """Those of `slots` that are on GPUs."""
+    are_threads: bool = False
+    """Whether they are threads of the process that plans, to which a batch costs next to nothing to send."""
 
 
 class Timed(NamedTuple, Generic[R]):

@@ -35,7 +35,8 @@ class Threads:
     def capacity(self, device: str) -> Capacity:
         target = choose_device(device)
         slots = target.concurrent_batches()
-        return Capacity(slots, gpus=1, gpu_slots=slots) if target.kind == "cuda" else Capacity(slots)
+        gpus = int(target.kind == "cuda")
+        return Capacity(slots, gpus, gpu_slots=gpus * slots, are_threads=True)
 
     @contextmanager
     def taking(self, round_: Round[B, R]) -> Iterator[Callable[[B], Future[Timed[R]]]]:

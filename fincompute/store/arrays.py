@@ -117,20 +117,20 @@ class Array:
         if 0 in self.shape[1:]:
             return
         number, used = divmod(start, self.height)
-        rows = lead_in
+        rows = [lead_in]
         for part in map(np.atleast_1d, parts):
             while len(part):
                 taken = min(self.height - used, len(part))
-                rows += self.to_bytes(part[:taken])
+                rows.append(self.to_bytes(part[:taken]))
                 part = part[taken:]
                 used += taken
                 if used == self.height:
-                    yield self.compressed(number, rows, used)
+                    yield self.compressed(number, b"".join(rows), used)
                     number += 1
                     used = 0
-                    rows = b""
+                    rows = []
         if used:
-            yield self.compressed(number, rows, used)
+            yield self.compressed(number, b"".join(rows), used)
 
     def to_bytes(self, values: NDArray[Any]) -> bytes:
         """Rows as they lie in a chunk. Those of two runs of rows can be joined."""
@@ -158,7 +158,7 @@ class Array:
     def compressed(self, number: int, rows: bytes, count: int) -> Chunk:
         padding = _blank_bytes(self.dtype) * ((self.height - count) * math.prod(self.shape[1:]))
         compressor = PACKED_COMPRESSOR if self.dims == PACKED else COMPRESSOR
-        contents = compressor.encode(b"".join([self._header(self.height), rows, padding]))
+        contents = compressor.encode(self._header(self.height) + rows + padding)
         return Chunk(number, bytes(contents), Checksum.of(rows))
 
     def _header(self, count: int) -> bytes:

@@ -1,7 +1,7 @@
 """Rows that a worker encodes, so that the process that holds the store has only to commit them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -43,24 +43,35 @@ class EncodedRows(NamedTuple):
     columns: dict[str, EncodedColumn]
 
 
-def encode_rows(layout: Layout, start: int, columns: Mapping[str, NDArray[Any]]) -> EncodedRows:
+def encode_rows(layout: Layout, start: int, parts: Sequence[Mapping[str, NDArray[Any]]]) -> EncodedRows:
     """Encode new rows, the first of which is to be row `start`.
 
-    Each column has the rows `layout.lead_in(start)` and then the new ones.
+    End to end, the parts have the rows `layout.lead_in(start)` and then the new ones.
     """
     first = layout.lead_in(start).start
-    [count] = {len(values) for values in columns.values()}
+    [count] = {sum(len(part[name]) for part in parts) for name in parts[0]}
     encoded = {}
-    for name, values in columns.items():
+    for name in parts[0]:
         array = layout.arrays[name]
-        array.check_fits(values, array.dims)
-        before, added = values[: start - first], values[start - first :]
-        lead_in = array.to_bytes(before[len(before) - start % array.height :])
-        chunks = list(array.chunks(start, lead_in, [added]))
+        column = [part[name] for part in parts]
+        for values in column:
+            array.check_fits(values, array.dims)
+        known = start - first
+        lead_in = b"".join(map(array.to_bytes, _between(column, known - start % array.height, known)))
+        chunks = list(array.chunks(start, lead_in, _between(column, known, count)))
         if layout.drafts:  # the last may not be full, and then the next rows replace it
             chunks[:-1] = [_on_disk(layout.drafts, chunk) for chunk in chunks[:-1]]
         encoded[name] = EncodedColumn(Checksum.of(lead_in), chunks)
     return EncodedRows(start, first + count, encoded)
+
+
+def _between(parts: Iterable[NDArray[Any]], start: int, stop: int) -> Iterator[NDArray[Any]]:
+    """These rows of the parts, as if they were joined."""
+    for part in parts:
+        if len(taken := part[max(start, 0) : max(stop, 0)]):
+            yield taken
+        start -= len(part)
+        stop -= len(part)
 
 
 def _on_disk(drafts: str, chunk: Chunk) -> Chunk:

@@ -59,7 +59,7 @@ def test_pruning_leaves_the_latest_runs_and_events_and_nothing_of_the_others(
     wait_until(lambda: count(f"task_run WHERE flow_run_id = '{latest.id}' AND state_type = 'COMPLETED'"))
     wait_until(lambda: count(f"events WHERE resource_id LIKE '%{latest.id}' AND event LIKE '%Completed'"))
     wait_until(lambda: count(f"log WHERE flow_run_id = '{latest.id}'"))
-    wait_until(lambda: count("events WHERE event = 'fincompute.test'") == 3)
+    wait_until(lambda: count("event_resources WHERE resource_id = 'test'") == 3)  # written after their events
     with closing(sqlite3.connect(database)) as live, closing(sqlite3.connect(tmp_path / "copy")) as copy:
         live.backup(copy)  # which nothing adds to
     database = tmp_path / "copy"

@@ -23,7 +23,7 @@ def rows(start, stop, names=tuple(TABLE)):
 
 def encoded(layout, start, stop, names=tuple(TABLE)):
     columns = {name: each.values for name, each in rows(layout.lead_in(start).start, stop, names).items()}
-    return encode_rows(pickle.loads(pickle.dumps(layout)), start, columns)
+    return encode_rows(pickle.loads(pickle.dumps(layout)), start, [columns])
 
 
 def chunk_files(path):
@@ -75,7 +75,7 @@ def test_rows_that_do_not_follow_the_stored_ones_are_refused(path):
     with Writer(path, "test") as store:
         store.commit({"table": Append(rows(0, 3, ["x"]), "row", chunk_rows=4)})
         layout = store.layout("table", Append(rows(0, 0, ["x"]), "row"))
-        for run in (encoded(layout, 4, 6, ["x"]), encode_rows(layout, 3, {"x": np.ones(6)})):
+        for run in (encoded(layout, 4, 6, ["x"]), encode_rows(layout, 3, [{"x": np.ones(6)}])):
             with pytest.raises(ValueError, match="do not follow"):
                 store.commit({"table": [run]})
     xr.testing.assert_equal(Reader(path).read("table"), rows(0, 3, ["x"]))

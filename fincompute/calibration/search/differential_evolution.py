@@ -1,8 +1,8 @@
 """The global search: differential evolution (Storn and Price, 1997) on islands, stepped for many snapshots.
 
-Evolution finds basins quickly and their floors slowly, so it runs briefly, on a sketch of the quotes, and
-each island's best is refined on them all. Every snapshot sees the same random numbers, so its fit does not
-depend on which others share its batch.
+Evolution finds basins quickly and their floors slowly, so it runs briefly, on a sketch of the quotes. Each
+island's best is refined on the sketch, and then on them all. Every snapshot sees the same random numbers, so
+its fit does not depend on which others share its batch.
 """
 
 import numpy as np
@@ -27,7 +27,9 @@ def search_globally(problem: LeastSquares, guesses: Candidates, seed: int) -> Ca
     count = len(guesses.snapshot)
     sketch = problem._replace(targets=sketch_of(problem.device, problem.targets, guesses.snapshot))
     sketched = guesses._replace(snapshot=xp.arange(count))
-    starts = xp.concatenate([guesses.parameters[:, None], _evolve(sketch, sketched, seed)], axis=1)
+    leaders = _evolve(sketch, sketched, seed)
+    settled = sketch.refine(_spread(sketched, leaders), SCOUTING).parameters.reshape(leaders.shape)
+    starts = xp.concatenate([guesses.parameters[:, None], settled], axis=1)
     scouts = problem.refine(_spread(guesses, starts), SCOUTING)
     winners = scouts.cost.reshape(count, -1).argmin(axis=1)
     return guesses._replace(parameters=scouts.parameters.reshape(starts.shape)[xp.arange(count), winners])

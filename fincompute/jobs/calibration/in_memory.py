@@ -99,4 +99,4 @@ def _in_batches(runs: list[Run], whole: Load, device: str) -> Iterable[list[Run]
         quotes = sum(map(len, run.chains))
         return Load(quotes, pace * quotes)
 
-    return in_batches(runs, load_of, full)
+    return in_batches(runs, load_of, lambda _: full)

@@ -66,7 +66,7 @@ class _Planner:
         ]
 
     def batches(self, runs: Iterable[PlannedRun], seconds_in_all: float) -> Iterator[list[PlannedRun]]:
-        return in_batches(runs, attrgetter("load"), Load.of_a_batch(seconds_in_all, self._device))
+        return in_batches(runs, attrgetter("load"), partial(Load.of_a_batch, seconds_in_all, self._device))
 
     def fit(
         self, batches: Iterable[list[PlannedRun]], quotes: float

@@ -29,6 +29,8 @@ GROUP_QUOTES = 2**21
 """A group with more, as a very large file has, is given in several, so that memory stays flat."""
 TEXT_BYTES_A_BATCH = (2**22, 2**26)
 """The least and the most, of which a core reads some 200 MB a second."""
+TEXT_BYTES_A_THREAD = (2**22, 2**24)
+"""Threads that read hold each other up, so they had better be free to fit as soon as there is a run."""
 FEWEST_BYTES = 2**18
 """A smaller file takes as long to read as one of this size."""
 PACKING_RATIO = 5
@@ -99,7 +101,9 @@ def of_each(
         size = full = 0
         for item in items:
             if not batch:
-                full = tapered(left, capacity("cpu").slots, *TEXT_BYTES_A_BATCH)
+                present = capacity("cpu")
+                bounds = TEXT_BYTES_A_THREAD if present.are_threads else TEXT_BYTES_A_BATCH
+                full = tapered(left, present.slots, *bounds)
             batch.append(item)
             size += size_of(item)
             if size >= full:

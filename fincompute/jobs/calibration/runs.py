@@ -57,19 +57,27 @@ class Load(NamedTuple):
         return cls(quotes, sum(fitting_work(each, costed, 1, length).cpu_seconds for each in models))
 
     @classmethod
-    def of_a_batch(cls, seconds_in_all: float, device: str) -> Self:
-        """Small enough that every worker gets some, and on a CPU that a commit is never long in coming."""
+    def of_a_batch(cls, seconds_in_all: float, device: str, seconds_done: float) -> Self:
+        """Small enough that every worker gets some. On a CPU, the first and the last batches are short."""
         workers = capacity(device)
         least, most = CPU_BATCH_SECONDS
         if workers.gpus:
             return cls(MOST_QUOTES_A_BATCH, max(seconds_in_all / workers.gpu_slots, least))
-        return cls(MOST_QUOTES_A_BATCH, min(max(seconds_in_all / (4 * workers.slots), least), most))
+        left = abs(
+            seconds_in_all - seconds_done
+        )  # a job that overruns its estimate may do so by as much again
+        return cls(MOST_QUOTES_A_BATCH, max(min(left / (4 * workers.slots), seconds_done, most), least))
 
 
-def in_batches(runs: Iterable[T], load_of: Callable[[T], Load], full: Load) -> Iterator[list[T]]:
+def in_batches(
+    runs: Iterable[T], load_of: Callable[[T], Load], full_after: Callable[[float], Load]
+) -> Iterator[list[T]]:
+    """`full_after` gives the load that fills a batch, from the seconds of those before it."""
     batch: list[T] = []
-    quotes = seconds = 0.0
+    quotes = seconds = seconds_done = 0.0
     for run in runs:
+        if not batch:
+            full = full_after(seconds_done)
         batch.append(run)
         load = load_of(run)
         quotes += load.quotes
@@ -77,6 +85,7 @@ def in_batches(runs: Iterable[T], load_of: Callable[[T], Load], full: Load) -> I
         if quotes >= full.quotes or seconds >= full.seconds:
             yield batch
             batch = []
+            seconds_done += seconds
             quotes = seconds = 0.0
     if batch:
         yield batch

@@ -1,15 +1,14 @@
 """Committing fits every few seconds. Where they are many, workers encode their quotes and pieces first."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple, Self
 
-import numpy as np
-
 from fincompute.calibration.columns import Columns, join, quote_columns
-from fincompute.core.checkpoints import COMMIT_SECONDS, PROMPT_COMMITS
+from fincompute.core.checkpoints import COMMIT_SECONDS
 from fincompute.core.runner import Round
 from fincompute.jobs.calibration.fitting import HeldFits
 from fincompute.jobs.calibration.history import History
@@ -20,7 +19,7 @@ from fincompute.store import Append, EncodedRows, Layout, encode_rows
 
 QUOTES_A_CHUNK = 2**16
 """In a history that such a job starts: each chunk is a file to write and to sync."""
-QUOTES_A_BATCH = 2**19
+QUOTES_A_BATCH = 2**18
 MOST_QUOTES_A_COMMIT = 2**22
 
 
@@ -69,11 +68,8 @@ def _encode(layouts: list[Layout], batch: list[_Rows]) -> list[EncodedRows]:
     for layout, rows in zip(layouts, batch, strict=True):
         first, *others = (span.columns() for span in rows.spans)
         skipped = layout.lead_in(rows.start).start - rows.spans[0].start
-        columns = {
-            name: np.concatenate([column[skipped:], *(part[name] for part in others)])
-            for name, column in first.items()
-        }
-        encoded.append(encode_rows(layout, rows.start, columns))
+        lead_in = {name: column[skipped:] for name, column in first.items()}
+        encoded.append(encode_rows(layout, rows.start, [lead_in, *others]))
     return encoded
 
 
@@ -84,8 +80,7 @@ class Committer:
         self.ledger = ledger
         self._fits: list[Columns] = []
         self._encoded: list[Sequence[EncodedRows]] = []
-        self._added = 0
-        self._committed_at = time.monotonic()
+        self._committed_at = -math.inf  # the first waits for nothing, so a faulty store stops the run at once
 
     def __enter__(self) -> Self:
         return self
@@ -97,10 +92,8 @@ class Committer:
         """Either all fits have their quotes, or all come with their quotes and their pieces encoded."""
         self._fits.append(fits)
         self._encoded.append(encoded)
-        self._added += 1
         is_large = sum(map(_count_quotes, self._fits)) >= MOST_QUOTES_A_COMMIT
-        is_due = self._added <= PROMPT_COMMITS or time.monotonic() - self._committed_at >= COMMIT_SECONDS
-        if is_large or is_due:
+        if is_large or time.monotonic() - self._committed_at >= COMMIT_SECONDS:
             self._commit()
 
     def _commit(self) -> None:

@@ -65,7 +65,7 @@ class CalibrationBacktestJob(ChainsJob):
 
         device = self.settled_device
         runs = _after(len(stored.get("time", ())), self._runs(groups, refused))
-        full = Load.of_a_batch(self.work().cpu_seconds, device)
+        full = partial(Load.of_a_batch, self.work().cpu_seconds, device)
         batches = (list(map(_placed, batch)) for batch in in_batches(runs, self._load_of, full))
         compute = partial(_score_batch, device, self.fit_settings)
         yield Round("Fitting and scoring", compute, batches, combine, device, activity="fitting")

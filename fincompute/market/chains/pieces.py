@@ -46,17 +46,17 @@ def pieces_of(snapshots: FileSnapshots) -> Iterator[Piece]:
     }
     steps = quotes._replace(line=np.diff(quotes.line, prepend=0))  # which take next to no room
     steps.line[snapshots.starts] = quotes.line[snapshots.starts]
-    columns = [getattr(steps, name).astype(dtype, copy=False) for name, dtype in COLUMNS.items()]
+    columns = [np.ascontiguousarray(getattr(steps, name), dtype) for name, dtype in COLUMNS.items()]
     bounds = [*snapshots.starts.tolist(), len(quotes.line)]
     for index, (start, end) in enumerate(pairwise(bounds)):
         facts = shared | {
             "symbol": snapshots.symbols[snapshots.symbol[index]],
             "times": [int(snapshots.stamp[index]), int(quotes.quoted[start]), int(snapshots.time[index])],
         }
-        rows = b"".join(column[start:end].tobytes() for column in columns)
+        rows = np.concatenate([column[start:end].view(np.uint8) for column in columns])
         last = start + quotes.line[start:end].argmax()
         ending = f"{quotes.expiry[last]} {quotes.strike[last]} {'PC'[int(quotes.is_call[last])]}"
-        unnumbered = memoryview(rows)[COLUMNS["line"].itemsize * (end - start) :]
+        unnumbered = rows[COLUMNS["line"].itemsize * (end - start) :].data
         digest = (isal_zlib.adler32(unnumbered) << 31) ^ isal_zlib.crc32(unnumbered)
         packed = json.dumps(facts).encode() + b"\n" + _ZSTD.compress(rows, asbytes=True)
         yield Piece(digest, end - start, ending, packed)

@@ -8,6 +8,7 @@ import numpy as np
 
 from fincompute.core.errors import InputError
 from fincompute.core.files import InputFile
+from fincompute.core.memory import keep_freed_memory
 from fincompute.market.chains.assembly import CleanedFile, to_chains
 from fincompute.market.chains.chain import Chain
 from fincompute.market.chains.cleaning import as_given, clean
@@ -110,6 +111,7 @@ def clean_portion(portion: Portion | Any, settings: ReadSettings) -> CleanedFile
     """Every step from a portion, or a DataFrame, to its cleaned quotes."""
     if isinstance(portion, Refusal):
         raise InputError(portion.reason)
+    keep_freed_memory()
     with np.errstate(all="ignore"):
         snapshots, unreadable = (
             portion.snapshots() if isinstance(portion, Part) else _whole(portion, settings)
