@@ -18,6 +18,7 @@ from fincompute.calibration.batch import Run, fit_runs
 from fincompute.calibration.columns import QUOTE_COLUMNS, select_rows
 from fincompute.calibration.scores import score_runs
 from fincompute.core.held import Held, HeldBytes
+from fincompute.core.inputs import listed_hash
 from fincompute.device.base import CPU
 from fincompute.jobs.calibration.fitting import HeldFits
 from fincompute.jobs.calibration.listing import Snapshot
@@ -48,6 +49,7 @@ def for_files(job, real_files: Path) -> Sleeps:
         real = score([chains[:2]])
         scoring = timed(partial(score, [chains]), warm=False) / (len(chains) - 1)
         replacements[f"{CALIBRATION}_backtest.plan.score_runs"] = partial(_scores, scoring, real)
+        replacements["fincompute.core.inputs.listed_hash"] = partial(_hash, timed(partial(listed_hash, file)))
         return Sleeps(reading + scoring, replacements)
 
     [model] = job.fit_settings
@@ -91,6 +93,11 @@ def _listings(seconds, real, _settings, hold_pieces, file):
 def _first_stamp(seconds, _settings, file):
     nap(seconds)
     return int(_day_of(file).astype("datetime64[s]").astype(int))
+
+
+def _hash(seconds, file):
+    nap(seconds)
+    return file.name
 
 
 def _fits(seconds, real, _models, _device, batch):

@@ -1,13 +1,14 @@
 """Input files as a job read them. By the time that it is keyed, or commits, another may be in their place."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from fincompute.core.errors import InputError
+from fincompute.core.files import InputFile, version_of
 
 T = TypeVar("T")
 
@@ -62,29 +63,40 @@ def file_hash(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-class WatchedFiles:
-    """Hashes files that are yet to be read, and can tell later whether they have stayed as they were."""
+def listed_hash(file: InputFile) -> str:
+    """`file_hash`, for a worker."""
+    with file.opened() as stream:
+        return hashlib.file_digest(cast(Any, stream), "sha256").hexdigest()
 
-    def __init__(self) -> None:
-        self._hashed: dict[Path, tuple[tuple[int, ...], str]] = {}
+
+class WatchedFiles:
+    """Hashes files that are yet to be read, and can tell later whether they have stayed as they were.
+
+    Workers may have `hashed` some already.
+    """
+
+    def __init__(self, hashed: Iterable[tuple[InputFile, str]] = ()) -> None:
+        self._hashed = {file.path: (file.version, contents) for file, contents in hashed}
 
     def hash(self, path: Path) -> str:
-        with noting_reads(False):
-            self._hashed[path] = _version(path), file_hash(path)
-        return self._hashed[path][1]
+        return self._hashed[path][1] if path in self._hashed else self._hash_anew(path)
 
     def check(self) -> None:
         for path, (version, contents) in self._hashed.items():
-            if _version(path) != version and not (path.is_file() and self.hash(path) == contents):
+            if _version(path) != version and not (path.is_file() and self._hash_anew(path) == contents):
                 raise InputError(
                     f"{path} changed while the job ran, so nothing more was stored. Put it back and run "
                     "again, or give the job another store."
                 )
 
+    def _hash_anew(self, path: Path) -> str:
+        with noting_reads(False):
+            self._hashed[path] = _version(path), file_hash(path)
+        return self._hashed[path][1]
 
-def _version(path: Path) -> tuple[int, ...]:
+
+def _version(path: Path) -> str:
     try:
-        status = path.stat()
+        return version_of(path.stat())
     except FileNotFoundError:
-        return ()
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        return ""

@@ -2,7 +2,7 @@
 
 import json
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Annotated, Any, ClassVar
@@ -10,6 +10,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import Field
 
 from fincompute.core.checkpoints import Checkpoints, GatheredCheckpoints
+from fincompute.core.files import InputFile
 from fincompute.core.identity import content_hash, described, identifying
 from fincompute.core.inputs import WatchedFiles, file_hash, noting_reads
 from fincompute.core.registry import revision_of
@@ -78,18 +79,25 @@ class Job(Settings):
         """Follow `plan` within this, so that the job is keyed on the very bytes that it read."""
         return noting_reads(self._is_keyed)
 
-    def resumable(self, rounds: Callable[[Checkpoints], Plan], *inputs: Any, opening: Any = None) -> Plan:
+    def resumable(
+        self,
+        rounds: Callable[[Checkpoints], Plan],
+        *inputs: Any,
+        opening: Any = None,
+        hashed: Iterable[tuple[InputFile, str]] = (),
+    ) -> Plan:
         """The plan that `rounds` makes from the job's checkpoints, unless its store has the result already.
 
         A store belongs to one job: to its settings, with the contents of every path in them, and to any
         other `inputs`, such as what was read from a history. Check them first: no store should be tied to
-        bad ones. `opening` takes the place of `open_job_store`.
+        bad ones. `opening` takes the place of `open_job_store`. Workers may have `hashed` the files of a job
+        that reads as it goes.
         """
         if not self._is_keyed:
             return (yield from rounds(OUTER_CHECKPOINTS.get() or Checkpoints()))
         from fincompute.store import open_job_store, provenance  # its codecs are slow to import
 
-        unread = WatchedFiles()
+        unread = WatchedFiles(hashed)
         hash_of_file = unread.hash if self.reads_as_it_goes else file_hash
         made_by = provenance(self.kind) | {
             "job_key": content_hash([identifying(self), inputs], hash_of_file),

@@ -9,7 +9,7 @@ import time
 import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -81,6 +81,7 @@ class PieceLog:
             else ""
         )
         self._folder = Path(store.location).parent if store and not is_address(str(store.location)) else None
+        self._way_to = cache(partial(os.path.relpath, start=self._folder))  # many files share a folder
         self._stored = self._count = store.size("piece", ENTRIES) if store else 0
         self._byte_count = store.size("byte", BYTES) if store else 0
         self._mark = f"unsettled_{self._reading}"
@@ -96,9 +97,10 @@ class PieceLog:
 
     def owner(self, path: str) -> Owner:
         path = as_stored(path)
-        return Owner(
-            path, os.path.relpath(path, self._folder) if self._folder and not is_address(path) else path
-        )
+        if not self._folder or is_address(path):
+            return Owner(path, path)
+        folder, name = os.path.split(path)
+        return Owner(path, os.path.normpath(f"{self._way_to(folder or os.curdir)}/{name}"))
 
     def exists(self, owner: Owner) -> bool:
         return expanded(owner.path).exists() or bool(self._folder and (self._folder / owner.name).exists())

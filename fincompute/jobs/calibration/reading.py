@@ -94,28 +94,34 @@ def workers() -> Crew:
 def of_each(
     read: Callable[[T], R], items: Iterable[T], size_of: Callable[[T], int], total: int
 ) -> Iterator[tuple[T, R]]:
-    """On the workers, in batches that grow shorter towards the end. Sizes are in bytes of text."""
+    """On the workers. Sizes are in bytes of text.
 
-    def batches(left: int) -> Iterator[list[T]]:
+    Batches do not taper: each may wait behind a long fit, so short ones would starve the last fits.
+    """
+
+    def batches() -> Iterator[list[T]]:
         batch: list[T] = []
         size = full = 0
         for item in items:
             if not batch:
                 present = capacity("cpu")
                 bounds = TEXT_BYTES_A_THREAD if present.are_threads else TEXT_BYTES_A_BATCH
-                full = tapered(left, present.slots, *bounds)
+                full = tapered(total, present.slots, *bounds)
             batch.append(item)
             size += size_of(item)
             if size >= full:
                 yield batch
-                left -= size
                 batch = []
                 size = 0
         if batch:
             yield batch
 
-    for batch, results in computed(partial(thread_map, read), batches(total), activity="reading"):
+    for batch, results in computed(partial(thread_map, read), batches(), activity="reading"):
         yield from zip(batch, results, strict=True)
+
+
+def of_each_file(read: Callable[[InputFile], R], files: list[InputFile]) -> Iterator[tuple[InputFile, R]]:
+    return of_each(read, files, text_bytes, sum(map(text_bytes, files)))
 
 
 def text_bytes(portion: Portion) -> int:
@@ -126,7 +132,7 @@ def text_bytes(portion: Portion) -> int:
 def _first_stamps(files: list[InputFile], settings: ReadSettings) -> dict[str, int]:
     stamps = first_stamps_of_large(files, settings, workers())
     others = [file for file in files if file.name not in stamps]
-    found = of_each(partial(first_stamp, settings), others, text_bytes, sum(map(text_bytes, others)))
+    found = of_each_file(partial(first_stamp, settings), others)
     return stamps | {file.name: stamp for file, stamp in found}
 
 

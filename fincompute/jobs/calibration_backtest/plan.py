@@ -11,12 +11,13 @@ from fincompute.calibration.settings import FitSettings
 from fincompute.core.addresses import is_address
 from fincompute.core.checkpoints import Arrays, Checkpoints
 from fincompute.core.errors import InputError
+from fincompute.core.inputs import listed_hash
 from fincompute.core.runner import Plan, Round
 from fincompute.core.statuses import Status
 from fincompute.device.choice import choose_device
 from fincompute.jobs.calibration.joining import complete_groups
 from fincompute.jobs.calibration.listing import Listing, PlacedChain
-from fincompute.jobs.calibration.reading import Groups
+from fincompute.jobs.calibration.reading import Groups, of_each_file
 from fincompute.jobs.calibration.runs import Load, RunCutter, in_batches
 from fincompute.jobs.calibration.settings import ChainsJob, Models
 from fincompute.jobs.calibration_backtest.results import BASELINE, rank_models, scores_checkpoint
@@ -51,7 +52,8 @@ class CalibrationBacktestJob(ChainsJob):
             # S3 has a hash of each object already, which spares this process from fetching them all.
             contents = [file.version if is_address(file.name) else file.path for file in files]
             whole = complete_groups(groups, files, self.read) if len(files) > 1 else groups
-            return (yield from self.resumable(partial(self._score, whole), contents))
+            hashed = of_each_file(listed_hash, [file for file in files if not is_address(file.name)])
+            return (yield from self.resumable(partial(self._score, whole), contents, hashed=hashed))
 
     def _score(self, groups: Groups, checkpoints: Checkpoints) -> Plan:
         checkpoint = scores_checkpoint(self.fit_settings)

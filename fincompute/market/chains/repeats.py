@@ -62,7 +62,7 @@ class Repeats:
             return chain
         keys = _keys(chain.symbol, chain.fingerprint, chain.time)
         same_time, *same_quotes = (self._earliest.get(key, chain.stamp) for key in keys)
-        identity = (chain.symbol, chain.fingerprint, int(chain.stamp.astype(np.int64)))
+        identity = (chain.symbol, chain.fingerprint, chain.stamp)
         if min(same_quotes) < chain.stamp or identity in self._checked:
             reason = f"Its quotes are those of the snapshot stamped {format_utc(min(same_quotes))}."
         elif same_time < chain.stamp:
@@ -72,7 +72,7 @@ class Repeats:
             )
         else:
             self._checked.add(identity)
-            self.remember(chain.symbol, chain.fingerprint, chain.time, chain.stamp)
+            self._earliest |= dict.fromkeys(keys, chain.stamp)
             return chain
         return replace(chain, time=chain.stamp, status="repeat", reason=reason)
 
