@@ -20,6 +20,7 @@ from fincompute.economy.cohort import form_cohort, rows_of, set_rows
 from fincompute.economy.fixed_point import find_rules
 from fincompute.jobs import run_job
 from fincompute.jobs.economy.results import cohort_values
+from fincompute.jobs.var.reading import StoredFits
 from fincompute.montecarlo.sampler import PathBatch, compute
 from fincompute.montecarlo.task import PricingTask
 from fincompute.risk.simulation.selection import sampled
@@ -87,7 +88,7 @@ def _tails_taking(seconds):
 
 
 def for_forecasts(job) -> Sleeps:
-    backtest = job._backtest()
+    backtest = job._backtest(StoredFits())
     last = range(len(backtest.days))[-4:]
     seconds = timed(partial(backtest.compute, "cpu", 0, last)) / len(last)
 

@@ -66,7 +66,7 @@ BOOK = pd.DataFrame(
     [
         {"symbol": "A", "quantity": 5},
         {"symbol": "B", "quantity": -2},
-        {"symbol": "A", "quantity": 3, "kind": "put", "strike": 98, "tau": 0.3},
+        {"symbol": "A", "quantity": 3, "kind": "put", "strike": 98, "tau": 0.3, "exercise": "american"},
         {"symbol": "C", "quantity": -2, "kind": "call", "strike": 100, "tau": 0.2, "vol": 0.3},
     ]
 )

@@ -63,6 +63,7 @@ def test_every_kernel_is_launched_and_none_spills(launched):
     assert {kernel.name for kernel in launched.kernels} - {"gaussian_transform"} == {
         *("draw_normals", "stratify", "scale_to_student_t", "replay", "filter"),
         *("sum_stock_losses", "each_stock_loss", "add_option_losses", "sum_moments"),
+        *("derive_vol_shocks", "recentre", "add_table_losses"),
     }
     assert [kernel.name for kernel in launched.kernels if kernel.spilled_bytes] == []
 

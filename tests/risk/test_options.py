@@ -12,6 +12,16 @@ BOOKS = {
     "delta-hedged long gamma": [("A", "call", 100, 100, 0.5), ("A", "stock", -56, None, None)],
     "straddles on two stocks": STRADDLE + [("B", *terms) for _, *terms in STRADDLE],
     "a far put behind a stock": [("A", "stock", 10, None, None), ("B", "put", -300, 88, 0.05)],
+    "a reversed calendar": [
+        ("A", "call", 100, 100, 0.1),
+        ("A", "call", -45, 100, 0.5),
+        ("A", "stock", -28, None, None),
+    ],
+    "a risk reversal": [
+        ("A", "put", 100, 85, 0.5),
+        ("A", "call", -65, 120, 0.5),
+        ("A", "stock", 34, None, None),
+    ],
     "expires within the horizon": [("A", "put", -100, 99, 0.01)],
 }
 
@@ -20,36 +30,56 @@ def book(rows, **terms):
     return pd.DataFrame(rows, columns=["symbol", "kind", "quantity", "strike", "tau"]).assign(**terms)
 
 
-def black_scholes(kind, spot, strike, tau):
+def black_scholes(kind, spot, strike, tau, vol=0.3):
     if kind == "stock":
         return spot
-    sign, total_vol = 1 if kind == "call" else -1, 0.3 * np.sqrt(max(tau, 1e-30))
+    sign, total_vol = 1 if kind == "call" else -1, vol * np.sqrt(max(tau, 1e-30))
     forward = spot * np.exp(0.03 * max(tau, 0))
     d = np.log(forward / strike) / total_vol + total_vol / 2
     value = forward * stats.norm.cdf(sign * d) - strike * stats.norm.cdf(sign * (d - total_vol))
     return sign * value * np.exp(-0.04 * max(tau, 0))
 
 
-@pytest.mark.parametrize("name", BOOKS)
-def test_option_books_match_numpy(name):
-    shocks = np.random.default_rng(2).multivariate_normal([0, 0], [[1, 0.3], [0.3, 1]], 400_000).T
-    spots = dict(zip("AB", 100 * np.exp(0.25 * np.sqrt(10 / 252) * shocks - 0.25**2 * 5 / 252), strict=True))
-    losses = sum(
-        quantity
-        * (
-            black_scholes(kind, 100, strike, tau)
-            - black_scholes(kind, spots[symbol], strike, (tau or 0) - 10 / 252)
-        )
-        for symbol, kind, quantity, strike, tau in BOOKS[name]
-    )
+def moved_vol(strike, tau, days, surprise, level, twist, skew):
+    """The rule from prices alone, as docs/vol-risk.md states it."""
+    left = max(tau - (days - 1) / 252, 2 / 365)
+    scales = [0.25**0.4 * ((left + wait / 252) ** 0.6 - (wait / 252) ** 0.6) / left for wait in range(days)]
+    moneyness = np.clip((np.log(strike / 100) - 0.03 * tau) / (0.3 * np.sqrt(tau)), -2, 2)
+    summed = -0.03 * surprise + 0.035 * level + 0.02 * twist * np.log(tau / 0.25) + 0.012 * skew * moneyness
+    move = np.sqrt(np.mean(np.square(scales))) * (np.sqrt(days) * summed + 0.01 * (abs(surprise) - 0.8))
+    return 0.3 * np.exp(np.clip(move, -1.5, 1.5))
+
+
+def numpy_losses(rows, days, vols_move, trials=400_000):
+    random = np.random.default_rng(2)
+    surprises = random.multivariate_normal([0, 0], [[1, 0.3], [0.3, 1]], trials).T
+    common = random.standard_t(4, trials) / np.sqrt(2)
+    losses = 0
+    for symbol, surprise in zip("AB", surprises, strict=True):
+        spot = 100 * np.exp(0.25 * np.sqrt(days / 252) * surprise - 0.25**2 * days / 504)
+        own, twist, skew = random.standard_t(4, (3, trials)) / np.sqrt(2)
+        noises = np.sqrt(0.45) * common + np.sqrt(0.55) * own, twist, skew
+        for _, kind, quantity, strike, tau in (row for row in rows if row[0] == symbol):
+            vol = moved_vol(strike, tau, days, surprise, *noises) if vols_move and tau else 0.3
+            then = black_scholes(kind, spot, strike, (tau or 0) - days / 252, vol)
+            losses += quantity * (black_scholes(kind, 100, strike, tau) - then)
+    return losses
+
+
+@pytest.mark.parametrize(
+    ("name", "vol_moves"), [*((name, "auto") for name in BOOKS), ("short straddle", "none")]
+)
+def test_option_books_match_numpy(name, vol_moves):
+    losses = numpy_losses(BOOKS[name], 10, vol_moves == "auto")
     positions = book(BOOKS[name], spot=100, vol=0.3, rate=0.04, dividend=0.01)
     model = fc.GBM(pd.Series(0.25, ["A", "B"]), 0.3)
     plain, focused = (
-        fc.value_at_risk(positions, model, horizon=10, trials=2**18, sampling=each) for each in SAMPLINGS
+        fc.value_at_risk(positions, model, horizon=10, trials=2**18, sampling=each, vol_moves=vol_moves)
+        for each in SAMPLINGS
     )
     assert_agrees(plain, losses)
     assert_agrees(focused, losses)
-    assert focused["var_stderr"] < 1.3 * plain["var_stderr"]
+    assert focused["var_stderr"] < 0.8 * plain["var_stderr"]
     prices = [
         quantity * black_scholes(kind, 100, strike, tau) for _, kind, quantity, strike, tau in BOOKS[name]
     ]
@@ -63,14 +93,16 @@ def test_a_long_option_loses_no_more_than_its_premium():
         np.testing.assert_allclose([result["var"], result["es"]], result["portfolio_value"], rtol=1e-6)
 
 
-def test_a_calibrated_model_reprices_each_scenario():
+def test_a_calibrated_model_gives_each_strike_its_vol():
     fit = heston_fit()
-    put = pd.DataFrame({"symbol": ["A"], "kind": "put", "quantity": -1, "strike": 95, "expiry": "2024-04-01"})
-    result = fc.value_at_risk(put, fc.GBM(0.25), fits=[fit], horizon=10, sampling="importance", trials=2**16)
+    put = book([("A", "put", -1, 95, 0.25)])
+    settings = {"horizon": 10, "sampling": "importance", "trials": 2**16, "vol_moves": "none"}
+    result = fc.value_at_risk(put, fc.GBM(0.25), fits=[fit], **settings)
     spot = 100 * np.exp(0.25 * np.sqrt(10 / 252) * stats.norm.ppf(0.01) - 0.25**2 * 5 / 252)
-    terms = {"strike": 95, "kind": "put", "rate": 0.04, "dividend": 0.01}
-    today, then = fc.price(fit.model, spot=[100, spot], tau=[90 / 365, 90 / 365 - 10 / 252], **terms)
-    assert float(result["value"][0]) == pytest.approx(-today, rel=1e-4)
+    terms = {"spot": 100, "strike": 95, "tau": 0.25, "kind": "put", "rate": 0.04, "dividend": 0.01}
+    today = fc.price(fit.model, **terms)
+    then = black_scholes("put", spot, 95, 0.25 - 10 / 252, fc.implied_vol(today, **terms))
+    assert float(result["value"][0]) == pytest.approx(-today, rel=1e-6)
     assert float(result["var"]) == pytest.approx(then - today, rel=1e-3)
 
 

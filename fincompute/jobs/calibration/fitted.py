@@ -54,7 +54,7 @@ def fitted_model(fits: Fits, symbol: str | None = None, model: str | None = None
         from fincompute.jobs.calibration.history import newest_fit  # a store's codecs are slow to import
 
         return newest_fit(fits, symbol, model, time)
-    held = _held(fits)
+    held = held_fits(fits)
     until = short_of_the_future(held.rows, symbol, model, time)
     rows = latest_good_rows(held.rows, symbol, model, until)
     if held.have_quotes(rows):
@@ -79,13 +79,13 @@ def fitted_models(fits: xr.Dataset | str | PathLike[str], model: str | None, tim
         from fincompute.jobs.calibration.history import newest_fits
 
         return newest_fits(fits, None, model, time)
-    rows = _held(fits).rows
+    rows = held_fits(fits).rows
     good = (rows["status"] == Status.OK.value) & (rows["time"] <= span_of(time).last)
     symbols = set(rows["symbol"][good & (model is None or rows["model"] == model)])
     return [fitted_model(fits, symbol, model, time) for symbol in sorted(symbols) or [None]]
 
 
-def _held(fits: Any) -> HeldFits:
+def held_fits(fits: Any) -> HeldFits:
     if not isinstance(fits, xr.Dataset) or fits.attrs.get("swept_kind", fits.attrs.get(KIND)) not in KINDS:
         given = f"a {fits.attrs[KIND]} result" if isinstance(fits, xr.Dataset) else f"{fits!r:.60}"
         raise InputError(f"a fit is a calibration's result or store, or what fitted_model gives, not {given}")

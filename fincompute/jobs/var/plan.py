@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
@@ -20,8 +19,9 @@ from fincompute.jobs.var.checkpoints import load_tails, save_tails
 from fincompute.jobs.var.history import main_figures, with_history
 from fincompute.jobs.var.reading import (
     PricedPortfolio,
+    StoredFits,
     by_alphabet,
-    by_underlying,
+    marked_book,
     named_after,
     read_positions,
     read_with_prices,
@@ -34,8 +34,7 @@ from fincompute.market.prices import PriceHistory
 from fincompute.market.symbols import match_symbols
 from fincompute.risk import FactorModel
 from fincompute.risk.book.marking import MarkedBook
-from fincompute.risk.book.marks import mark_doubts, with_implied_vols
-from fincompute.risk.book.spots import UnderlyingFit, newest_spots
+from fincompute.risk.book.spots import UnderlyingFit
 from fincompute.risk.markets.returns import LONGEST_CLOSURE
 from fincompute.risk.markets.screening import screened
 from fincompute.risk.markets.settings import WARM_UP
@@ -54,9 +53,6 @@ from fincompute.risk.simulation.tail import Tail, merge
 from fincompute.risk.simulation.trials import LossSimulation
 from fincompute.risk.simulation.work import diffusion_work, estimated_work
 
-if TYPE_CHECKING:
-    from fincompute.calibration import Fitted
-
 
 class VarJob(VarJobSettings):
     """Compute a portfolio's value at risk and expected shortfall."""
@@ -74,7 +70,7 @@ class VarJob(VarJobSettings):
         device = settle_device(self.device, work)
 
         # A store is also keyed on the fits that were read, and on the day if options expire on dates.
-        keyed_fits = [fit._replace(model=str(fit.model)) for fit in stored]
+        keyed_fits = stored.keys()
         keyed_day = not np.isnat(book.portfolio.expiry).all() and str(book.day)
         rounds = partial(self._simulate, book, setup, device)
         if self.store is None:
@@ -86,12 +82,12 @@ class VarJob(VarJobSettings):
         result = yield from self.resumable(rounds, keyed_fits, keyed_day, opening=opening)
         return with_history(result, Reader(self.store))
 
-    def _stored_fits(self) -> "list[Fitted]":
+    def _stored_fits(self) -> StoredFits:
         """These are read here, since a worker may have no way to the store."""
         if self.calibration is None:
-            return []
+            return StoredFits()
         portfolio = read_positions(self)
-        return stored_fits(self, portfolio if portfolio.named else self._read()[0])
+        return stored_fits(self, portfolio if portfolio.named else self._read()[0], self.memory + 1)
 
     def _read(self) -> PricedPortfolio:
         read = read_with_prices(self, self.date, self._stock_ranks)
@@ -115,17 +111,13 @@ class VarJob(VarJobSettings):
             return np.arange(len(symbols))
         return by_alphabet(symbols)
 
-    def _prepare(self, stored: "list[Fitted]") -> tuple[MarkedBook, VarSetup, Work]:
-        portfolio, history, as_written = self._read()
-        fits = by_underlying(self.fits or stored, portfolio)
-        spots, moment = newest_spots(portfolio, history, fits, self.date)
-        portfolio = with_implied_vols(portfolio, spots, moment, fits)
-        book = MarkedBook(portfolio, spots, moment, fits)
-        book.as_written = as_written
-        repairs = (*portfolio.repairs, *mark_doubts(book, history), *_stale(fits, book.day), *book.doubts())
-        setup = set_up(book, self._market(portfolio, history, fits), self)
-        setup = setup._replace(repairs=(*repairs, *(history.repairs if history else ()), *setup.repairs))
-        return book, setup, self._work(portfolio, len(history.dates) - 1 if history else 0)
+    def _prepare(self, stored: StoredFits) -> tuple[MarkedBook, VarSetup, Work]:
+        read = self._read()
+        history = read.history
+        book, fits, repairs = marked_book(self, read, stored, self.memory + 1)
+        setup = set_up(book, self._market(book.portfolio, history, fits), self)
+        setup = setup._replace(repairs=(*repairs, *setup.repairs))
+        return book, setup, self._work(book.portfolio, len(history.dates) - 1 if history else 0)
 
     def _market(
         self, portfolio: Portfolio, history: PriceHistory | None, fits: Mapping[str, UnderlyingFit]
@@ -173,14 +165,6 @@ class VarJob(VarJobSettings):
         without_prices = self.model_copy(update={"prices": None})
         summed_up = book, setup._replace(simulations=simulations), finished, without_prices
         return on_a_worker("summing up", _sum_up, device, *summed_up, device=device)
-
-
-def _stale(fits: Mapping[str, UnderlyingFit], day: np.datetime64) -> list[str]:
-    if not fits:
-        return []
-    from fincompute.jobs.calibration.cautions import staleness_on  # slow to import
-
-    return [caution for fit in fits.values() for caution in staleness_on(day, fit)]
 
 
 def _run_pilot(pilot: LossSimulation) -> list[Tail]:

@@ -1,19 +1,23 @@
 """Reading a job's portfolio, prices and fits."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from fincompute.core.errors import InputError
 from fincompute.device.jit import Array
-from fincompute.jobs.var.settings import PortfolioJob, VarJobSettings
+from fincompute.jobs.var.settings import PortfolioJob, is_surface
+from fincompute.jobs.var.vols import vol_histories
 from fincompute.market.portfolio import Portfolio, read_portfolio
 from fincompute.market.portfolio.dated import book_on, dated_books
-from fincompute.market.prices import PriceHistory, read_prices
+from fincompute.market.portfolio.exchange_rates import Rates, has_currencies, with_exchange_rates
+from fincompute.market.prices import PriceHistory, read_prices, symbols_in
 from fincompute.market.symbols import spelling_key
-from fincompute.risk.book.spots import UnderlyingFit
+from fincompute.risk.book.marking import MarkedBook
+from fincompute.risk.book.marks import mark_doubts, with_implied_vols
+from fincompute.risk.book.spots import UnderlyingFit, newest_spots
 from fincompute.risk.synthetic import garch_market, made_symbols
 
 if TYPE_CHECKING:
@@ -45,10 +49,13 @@ class PricedPortfolio(NamedTuple):
 
 
 def read_with_prices(
-    job: PortfolioJob, date: str | None = None, stock_ranks: Callable[[list[str]], Array] = by_alphabet
+    job: PortfolioJob,
+    date: str | None = None,
+    stock_ranks: Callable[[list[str]], Array] = by_alphabet,
+    portfolio: Portfolio | None = None,
 ) -> PricedPortfolio:
-    """The portfolio and its stocks' prices, if there are any, up to a date."""
-    portfolio = read_positions(job)
+    """The job's portfolio or a given one, and its stocks' and exchange rates' prices, if any, up to a date."""
+    portfolio = portfolio or in_one_currency(job, read_positions(job))
     source = garch_market(**dict(job.generated)) if job.generated else job.prices
     if source is not None and not portfolio.named:
         source = read_prices(source, date_order=job.date_order)
@@ -57,8 +64,25 @@ def read_with_prices(
     if portfolio.named:
         order = portfolio.standard_order(stock_ranks(portfolio.symbols))
         portfolio = portfolio.take(order)
-    history = None if source is None else read_prices(source, portfolio.symbols, date_order=job.date_order)
+    history = None if source is None else _prices_of(job, source, portfolio)
     return PricedPortfolio(portfolio, history and history.up_to(date), np.argsort(order))
+
+
+def in_one_currency(job: PortfolioJob, portfolio: Portfolio) -> Portfolio:
+    """With its foreign positions tied to whichever exchange rates the job's market moves."""
+    if not has_currencies(portfolio, job.currency):
+        return portfolio
+    return with_exchange_rates(portfolio, job.currency, Rates(job.modelled_symbols(portfolio.symbols)))
+
+
+def _prices_of(job: PortfolioJob, source: Any, portfolio: Portfolio) -> PriceHistory:
+    symbols = portfolio.symbols
+    if not portfolio.is_foreign.any() and not portfolio.cash:
+        return read_prices(source, symbols, date_order=job.date_order)
+    rates = Rates(symbols_in(source, portfolio.symbol.tolist()))
+    wanted = [symbol for symbol in symbols if len(symbol) == 6 and rates.quotes(symbol)]
+    read = read_prices(source, rates.columns(symbols, wanted), date_order=job.date_order)
+    return rates.history(read, symbols, wanted) if wanted else read
 
 
 def named_after(portfolio: Portfolio, symbols: list[str] | None) -> Portfolio:
@@ -70,19 +94,72 @@ def named_after(portfolio: Portfolio, symbols: list[str] | None) -> Portfolio:
     return replace(portfolio, symbol=np.array(symbols, object), named=True)
 
 
-def stored_fits(job: VarJobSettings, portfolio: Portfolio) -> "list[Fitted]":
-    """The newest good ones in the job's calibration, up to the end of its date."""
+class StoredFits(NamedTuple):
+    newest: "Sequence[Fitted]" = ()
+    surfaces: "Sequence[Fitted]" = ()
+    """One a day, of the underlyings of options."""
+
+    def keys(self) -> list[Any]:
+        """For a store."""
+        return [fit._replace(model=str(fit.model)) for fit in (*self.newest, *self.surfaces)]
+
+
+def stored_fits(job: PortfolioJob, portfolio: Portfolio, days: int | None = None) -> StoredFits:
+    """The newest good ones in the job's calibration up to the end of its date, and so many days' surfaces."""
     if job.calibration is None:
-        return []
+        return StoredFits()
     from fincompute.jobs.calibration.history import newest_fits  # a store's codecs are slow to import
+    from fincompute.jobs.calibration.surfaces import daily_surfaces
 
-    symbols = {*portfolio.symbols, *map(str.upper, portfolio.symbols)}
+    symbols, optioned = ({*each, *map(str.upper, each)} for each in (portfolio.symbols, portfolio.optioned))
     until = job.date and f"{job.date} 23:59:59"
-    return newest_fits(job.calibration, symbols, job.calibration_model, until)
+    newest = newest_fits(job.calibration, symbols, job.calibration_model, until)
+    return StoredFits(newest, daily_surfaces(job.calibration, optioned, until, days) if optioned else ())
 
 
-def by_underlying(fits: Iterable[UnderlyingFit], portfolio: Portfolio) -> dict[str, UnderlyingFit]:
-    """Under the portfolio's own spelling of each symbol."""
-    known = {fit.symbol.upper(): fit for fit in fits}
+def surfaces_of(job: PortfolioJob, stored: StoredFits) -> list[UnderlyingFit]:
+    """In order of time."""
+    return sorted(filter(is_surface, job.fits or stored.surfaces), key=lambda fit: np.datetime64(fit.time))
+
+
+def by_underlying(
+    fits: Iterable[UnderlyingFit], portfolio: Portfolio, date: str | None
+) -> dict[str, UnderlyingFit]:
+    """Each one's newest up to a date, or else its earliest, under the portfolio's own spelling of its symbol."""
+    known: dict[str, UnderlyingFit] = {}
+    for fit in sorted(fits, key=lambda fit: np.datetime64(fit.time)):
+        if (
+            fit.symbol.upper() not in known
+            or date is None
+            or np.datetime64(fit.time, "D") <= np.datetime64(date)
+        ):
+            known[fit.symbol.upper()] = fit
     symbols = portfolio.symbols if known else []
     return {symbol: known[symbol.upper()] for symbol in symbols if symbol.upper() in known}
+
+
+class MarkedInput(NamedTuple):
+    book: MarkedBook
+    fits: dict[str, UnderlyingFit]
+    repairs: tuple[str, ...]
+
+
+def marked_book(job: PortfolioJob, read: PricedPortfolio, stored: StoredFits, days: int) -> MarkedInput:
+    """On the job's date, with the moves of its vols over the last so many days of its prices."""
+    portfolio, history, as_written = read
+    fits = by_underlying(job.fits or stored.newest, portfolio, job.date)
+    spots, moment = newest_spots(portfolio, history, fits, job.date)
+    portfolio = with_implied_vols(portfolio, spots, moment, fits)
+    vols = vol_histories(job, portfolio, history, surfaces_of(job, stored), days)
+    book = MarkedBook(portfolio, spots, moment, fits, vols)
+    book.as_written = as_written
+    doubts = (*mark_doubts(book, history), *_stale(fits, book.day), *book.doubts())
+    return MarkedInput(book, fits, (*portfolio.repairs, *doubts, *(history.repairs if history else ())))
+
+
+def _stale(fits: Mapping[str, UnderlyingFit], day: np.datetime64) -> list[str]:
+    if not fits:
+        return []
+    from fincompute.jobs.calibration.cautions import staleness_on  # slow to import
+
+    return [caution for fit in fits.values() for caution in staleness_on(day, fit)]

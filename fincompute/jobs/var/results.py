@@ -45,6 +45,13 @@ VARIABLES = {
     "es_contribution_stderr": Variable(
         "standard error of the contribution to the expected shortfall", Unit.CURRENCY, PART
     ),
+    **{
+        f"{name}_{part}_contribution": Variable(
+            f"contribution to the {risk} from {cause}", Unit.CURRENCY, PART
+        )
+        for name, risk in (("var", "value at risk"), ("es", "expected shortfall"))
+        for part, cause in (("spot", "spots, exchange rates and time"), ("vol", "the moves of vols"))
+    },
     "trials": Variable("scenarios", Unit.NUMBER, ("horizon",)),
     "bin_loss": Variable("loss at the middle of a histogram bin", Unit.CURRENCY, ("horizon", "bin")),
     "bin_density": Variable("probability density of the loss", Unit.PER_CURRENCY, ("horizon", "bin")),
@@ -91,9 +98,9 @@ def _estimates(
     device: Device, book: MarkedBook, losses: HorizonLosses, settings: VarSettings
 ) -> dict[str, Any]:
     """Those of one horizon."""
-    hides_losses = book.has_options and book.stock_count > 1
     by_level = [
-        risk_measures(losses.worst, each, settings.confidence, hides_losses) for each in settings.levels
+        risk_measures(losses.worst, each, settings.confidence, losses.simulation.copies)
+        for each in settings.levels
     ]
     values: dict[str, Any] = dict(zip(RiskMeasures._fields, np.array(by_level).T, strict=True))
     values |= {f"{name}_sampling_stderr": values[f"{name}_stderr"] for name in RISKS}

@@ -13,13 +13,13 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, mo
 from fincompute.core.settings import InMemory, InputPath, KeyedIfSet, Option, Settings, StorePath
 from fincompute.jobs.job import Job
 from fincompute.market.portfolio import Portfolio, read_portfolio
-from fincompute.market.prices import PriceHistory
+from fincompute.market.prices import PriceHistory, symbols_in
 from fincompute.market.tables.cells import DateOrder
 from fincompute.risk import FactorModel, FilteredHistorical
 from fincompute.risk.book.spots import UnderlyingFit
 from fincompute.risk.markets.screening import Verdicts
 from fincompute.risk.markets.settings import ModelName
-from fincompute.risk.simulation.settings import VarSettings
+from fincompute.risk.simulation.settings import VarSettings, VolSettings
 
 
 def _as_day(given: Any) -> str | None:
@@ -53,7 +53,101 @@ class MadeMarket(Settings):
     """Of the made prices."""
 
 
-class PortfolioJob(Job):
+class MarketHistory(Settings):
+    """What options and foreign positions need, beside prices."""
+
+    date: Annotated[Day, KeyedIfSet] = None
+    """Ignore the prices after this day."""
+    vols: Annotated[InputPath | InMemory[pd.DataFrame] | None, KeyedIfSet] = None
+    """Daily implied vols, in columns such as VIX, AAA for 30 days, AAA 3m, or AAA 3m 95 for a strike of 95%."""
+    vol_index: Annotated[str | list[str] | None, KeyedIfSet] = None
+    """An underlying's vol index among the columns of vols or prices: AAA:VAAA, or AAA:VAAA3M:93d with its tenor."""
+    calibration: Annotated[StorePath | None, KeyedIfSet] = None
+    """A store of daily surfaces, which value the options that have no vol and move all options' vols."""
+    calibration_model: Annotated[str | None, KeyedIfSet] = None
+    """Which of that store's models to use."""
+    fits: Annotated[tuple[InMemory[UnderlyingFit], ...], KeyedIfSet] = ()
+    """In place of that store: a calibration's result, or one of those or a fit for each underlying."""
+    currency: Annotated[str | None, KeyedIfSet] = None
+    """The one in which to count risk, such as USD. Others need columns of prices such as EURUSD."""
+
+    @field_validator("vols", mode="before")
+    @classmethod
+    def _vols_from_series(cls, given: Any) -> Any:
+        return given.to_frame(str(given.name or "vol")) if isinstance(given, pd.Series) else given
+
+    @field_validator("vol_index", mode="before")
+    @classmethod
+    def _from_mapping(cls, given: Any) -> Any:
+        return (
+            [f"{symbol}:{column}" for symbol, column in given.items()] if isinstance(given, dict) else given
+        )
+
+    @field_validator("currency")
+    @classmethod
+    def _is_code(cls, given: str | None) -> str | None:
+        if given is not None and not (len(given) == 3 and given.isalpha()):
+            raise ValueError(f"should be three letters, such as USD, not {given!r:.40}")
+        return given and given.upper()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _sorts_fits_from_stores(cls, given: Any) -> Any:
+        """A store is the `calibration`, and a result holds `fits`, under whichever name either is given."""
+        fits, calibration = (
+            given.get(name) if isinstance(given, dict) else None for name in ("fits", "calibration")
+        )
+        if isinstance(fits, str | Path) and calibration is None:
+            return given | {"fits": (), "calibration": fits}
+        if isinstance(calibration, xr.Dataset) and fits is None:
+            return given | {"fits": calibration, "calibration": None}
+        return given
+
+    @field_validator("fits", mode="before")
+    @classmethod
+    def _are_fits(cls, given: Any, settings: ValidationInfo) -> Any:
+        is_one = isinstance(given, xr.Dataset | UnderlyingFit) or not np.iterable(given)
+        fits: list[UnderlyingFit] = []
+        for each in [given] if is_one else given:
+            if isinstance(each, xr.Dataset | str | Path):
+                fits += _fits_in(each, settings.data.get("calibration_model"), settings.data.get("date"))
+            elif isinstance(each, UnderlyingFit):
+                fits.append(each)
+            else:
+                raise ValueError("should be a calibration's result or store, or what fitted_model gives")
+        counts = Counter(fit.symbol for fit in fits)
+        days = Counter(
+            symbol for symbol, _ in {(fit.symbol, str(fit.time)[:10]) for fit in fits if is_surface(fit)}
+        )
+        if repeated := [symbol for symbol, count in counts.items() if count > max(1, days[symbol])]:
+            raise ValueError(
+                f"has more than one fit for {repeated[0]!r}; give one for each underlying, or a surface a day"
+            )
+        return tuple(fits)
+
+    @model_validator(mode="after")
+    def _has_one_calibration(self) -> Self:
+        if self.fits and self.calibration:
+            raise ValueError("give fits or a calibration, not both")
+        return self
+
+
+def is_surface(fit: UnderlyingFit) -> bool:
+    return fit.model.name == "surface"
+
+
+def _fits_in(results: Any, model: str | None, date: str | None) -> list[Any]:
+    """Each symbol's newest good fit and, if that is a surface, its surfaces of earlier days."""
+    from fincompute.jobs.calibration.fitted import fitted_models  # slow to import
+    from fincompute.jobs.calibration.surfaces import daily_surfaces
+
+    newest = fitted_models(results, model, date)
+    days = {fit.symbol: fit.time.astype("datetime64[D]") for fit in newest if is_surface(fit)}
+    past = daily_surfaces(results, list(days), date) if days else []
+    return [*(fit for fit in past if fit.symbol in days and fit.time < days[fit.symbol]), *newest]
+
+
+class PortfolioJob(MarketHistory, VolSettings, Job):
     """The input that a value at risk shares with its backtest."""
 
     portfolio: Annotated[
@@ -108,6 +202,10 @@ class PortfolioJob(Job):
     def has_prices(self) -> bool:
         return self.prices is not None or self.generated is not None
 
+    def modelled_symbols(self, held: list[str]) -> list[str]:
+        """All that its market could move, beside those that are held."""
+        return [] if self.prices is None else symbols_in(self.prices, held)
+
 
 class VarJobSettings(VarSettings, PortfolioJob):
     model: ModelName | InMemory[FactorModel] = VarSettings.model_fields["model"]  # type: ignore[assignment]
@@ -117,48 +215,19 @@ class VarJobSettings(VarSettings, PortfolioJob):
         float | InputPath | list[list[float]] | InMemory[np.ndarray] | InMemory[pd.DataFrame] | None
     ) = None
     """One number, a matrix or its file. With it, or without prices, vols are the portfolio's or the fits'."""
+    # A value at risk's store is keyed on these even at their defaults.
     calibration: StorePath | None = None
-    """A store whose newest good fits value the options that have no vol, and update their spots."""
+    """A store whose newest good fits value the options that have no vol. Its past surfaces move their vols."""
     calibration_model: str | None = None
     """Which of that store's models to use."""
-    fits: Annotated[tuple[InMemory[UnderlyingFit], ...], KeyedIfSet] = ()
-    """In place of that store: a calibration's result, or one of those or a fit for each underlying."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _sorts_fits_from_stores(cls, given: Any) -> Any:
-        """A store is the `calibration`, and a result holds `fits`, under whichever name either is given."""
-        fits, calibration = (
-            given.get(name) if isinstance(given, dict) else None for name in ("fits", "calibration")
-        )
-        if isinstance(fits, str | Path) and calibration is None:
-            return given | {"fits": (), "calibration": fits}
-        if isinstance(calibration, xr.Dataset) and fits is None:
-            return given | {"fits": calibration, "calibration": None}
-        return given
-
-    @field_validator("fits", mode="before")
-    @classmethod
-    def _are_fits(cls, given: Any, settings: ValidationInfo) -> Any:
-        is_one = isinstance(given, xr.Dataset | UnderlyingFit) or not np.iterable(given)
-        fits: list[UnderlyingFit] = []
-        for each in [given] if is_one else given:
-            if isinstance(each, xr.Dataset | str | Path):
-                from fincompute.jobs.calibration.fitted import fitted_models  # slow to import
-
-                fits += fitted_models(each, settings.data.get("calibration_model"), settings.data.get("date"))
-            elif isinstance(each, UnderlyingFit):
-                fits.append(each)
-            else:
-                raise ValueError("should be a calibration's result or store, or what fitted_model gives")
-        if repeated := [symbol for symbol, count in Counter(fit.symbol for fit in fits).items() if count > 1]:
-            raise ValueError(f"has more than one fit for {repeated[0]!r}; give one for each underlying")
-        return tuple(fits)
 
     @model_validator(mode="after")
     def _says_each_thing_once(self) -> Self:
-        if self.fits and self.calibration:
-            raise ValueError("give fits or a calibration, not both")
         if isinstance(self.model, FactorModel) and self.correlation is not None:
             raise ValueError(f"correlation cannot be set, since the {self.model.name} model has its own")
         return self
+
+    def modelled_symbols(self, held: list[str]) -> list[str]:
+        if isinstance(self.model, FactorModel):
+            return self.model.symbols or []
+        return super().modelled_symbols(held) if self.correlation is None else []

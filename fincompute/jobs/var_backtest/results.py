@@ -94,7 +94,7 @@ def backtest_dataset(backtest: VarBacktest, forecasts: Arrays, actual: Array | N
         "device": ", ".join(sorted(set(forecasts["device"]))),
         "repairs": repairs,
     }
-    return BACKTEST.dataset(values, attrs)
+    return BACKTEST.dataset(values, attrs | backtest.described())
 
 
 def _doubts_of_actual(days: Arrays, forecasts: int) -> Iterator[str]:

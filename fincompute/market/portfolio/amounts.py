@@ -44,11 +44,11 @@ def read_amounts(
     instruments: Instruments,
     exotics: NDArray[np.object_],
     conversion: Conversion,
-    spot: Floats,
 ) -> Amounts:
     is_exotic = instruments.kind == "exotic"
     is_option = instruments.is_option | is_exotic
-    *_, rate, values_are_converted, repairs = conversion
+    *_, rate, values_are_converted, _ = conversion
+    repairs = []
     number, named_multiplier = _numbers_held(positions)
     if is_exotic.any():
         number, named_multiplier = _with_notionals(positions, exotics, number, named_multiplier)
@@ -77,7 +77,9 @@ def read_amounts(
 
     by_quantity = ~np.isnan(number) & (is_option | is_counted | np.isnan(value))  # the model values an option
     is_foreign = rate != 1
-    _check_foreign(positions, instruments, by_quantity & is_foreign, rate, spot)
+    positions.refuse_rows(
+        by_quantity & np.isnan(rate), "give its exchange rate in a column 'fx rate to base'"
+    )
     return Amounts(
         value=np.where(by_quantity, np.nan, sign * np.abs(value if values_are_converted else value * rate)),
         quantity=np.where(by_quantity, sign * size.number * size.multiplier * rate, np.nan),
@@ -187,13 +189,3 @@ def _check_value(positions: PositionTable, size: Size, slack: Floats) -> None:
                 "of date"
             ),
         )
-
-
-def _check_foreign(
-    positions: PositionTable, instruments: Instruments, rows: Flags, rate: Floats, spot: Floats
-) -> None:
-    """A quantity in another currency needs its own spot, since a history does not say which it is in."""
-    positions.refuse_rows(rows & np.isnan(rate), "give its exchange rate in a column 'fx rate to base'")
-    priced = set(instruments.symbol[~np.isnan(spot)])
-    unpriced = np.array([symbol not in priced for symbol in instruments.symbol])
-    positions.refuse_rows(rows & unpriced, "give the stock's price in this row's currency, as its 'spot'")

@@ -21,13 +21,14 @@ class Conversion(NamedTuple):
     rate: Floats
     """What a unit of each row's currency is worth in the book's. NaN if only its value is known in that."""
     values_are_converted: bool
-    repairs: list[str]
+    needs_rates: bool = False
+    """Whether it has several currencies and nothing by which to convert them."""
 
 
 def read_conversion(positions: PositionTable) -> Conversion:
     value_column = positions.first("value", "notional")
     base = "" if value_column is None else positions.header(value_column).currency
-    currencies = np.array([{"GBp": "GBX"}.get(cell, cell.upper()) for cell in positions.text("currency")])
+    currencies = _currencies(positions)
     named = sorted(set(currencies.tolist()) - {""})
     rate = np.ones(len(positions))
     if (column := positions.first("rate to base")) is not None:
@@ -39,15 +40,29 @@ def read_conversion(positions: PositionTable) -> Conversion:
     elif base and named and named != [base]:
         rate[(currencies != base) & (currencies != "")] = np.nan
     elif len(named) > 1:
-        positions.refuse_column(positions.roles["currency"][0], f"it has {listing(named)}. {_REMEDY}")
+        return Conversion(currencies.astype(object), "", rate, False, needs_rates=True)
     else:
         _check_signs(positions)
-    note = (
-        "Positions in other currencies are counted at today's exchange rates, whose own risk is not measured"
-    )
     at_par = set(currencies[rate == 1].tolist()) - {""}
     shown = base if base in CURRENCIES else at_par.pop() if len(at_par) == 1 else ""
-    return Conversion(currencies.astype(object), shown, rate, bool(base), [note] if (rate != 1).any() else [])
+    return Conversion(currencies.astype(object), shown, rate, bool(base))
+
+
+def read_cash(rows: PositionTable, labels: Texts) -> tuple[tuple[str, float], ...]:
+    """Of rows of cash, each balance that shows its currency and its amount in that currency."""
+    stated = _currencies(rows)
+    currencies = np.where((stated == "") & np.isin(labels, list(CURRENCIES)), labels, stated)
+    value_column = rows.first("value", "notional")
+    value = rows.numbers("value", "notional")
+    if value_column is not None and rows.header(value_column).currency:
+        value = value / rows.numbers("rate to base")
+    amounts = np.where(np.isnan(quantity := rows.numbers("quantity")), value, quantity)
+    is_shown = np.isin(currencies, list(CURRENCIES)) & np.isfinite(amounts)
+    return tuple(zip(currencies[is_shown].tolist(), amounts[is_shown].tolist(), strict=True))
+
+
+def _currencies(positions: PositionTable) -> Texts:
+    return np.array([{"GBp": "GBX"}.get(cell, cell.upper()) for cell in positions.text("currency")], str)
 
 
 def _check_signs(positions: PositionTable) -> None:

@@ -17,6 +17,8 @@ from fincompute.market.tables.cells import column_key
 HIGHEST_VOL = 5.0
 NUMBERS = ("value", "quantity", "spot", "strike", "tau", "vol", "rate", "dividend")
 _KEYED = ("symbol", "kind", "expiry", *NUMBERS)
+AT_HOME = -1
+"""In place of the exchange rate of a position in the book's own currency."""
 NO_DATE = np.datetime64("NaT", "D")
 UNSTATED: dict[str, Any] = {
     "exercise": "",
@@ -24,6 +26,7 @@ UNSTATED: dict[str, Any] = {
     "exotic": None,
     "currency": "",
     "rate_to_base": 1.0,
+    "rate_symbol": "",
     "trade": "",
     "trade_date": NO_DATE,
     "trade_price": np.nan,
@@ -69,6 +72,8 @@ class Portfolio:
     """Of its prices, in capitals, where the row says so."""
     rate_to_base: Floats
     """What a unit of that is worth in the book's currency. NaN if the row gives only a converted value."""
+    rate_symbol: NDArray[np.object_]
+    """Where that rate moves with a price history, its name there, such as EURUSD."""
     trade: NDArray[np.object_]
     """The name or number that the file gives it."""
     trade_date: NDArray[np.datetime64]
@@ -79,15 +84,38 @@ class Portfolio:
     """The file's other columns, such as a desk or a sector, as text under their own headers."""
     base_currency: str = ""
     """The book's, if the file shows it."""
+    needs_rates: bool = False
+    """Whether amounts are still in their rows' own currencies, of which there are several."""
+    cash: tuple[tuple[str, float], ...] = ()
+    """The currency and the amount of each balance that was left out, if its row says both."""
     named: bool = True
     """False for bare values, which follow the order of the model's stocks."""
     repairs: tuple[str, ...] = ()
 
     @cached_property
     def symbols(self) -> list[str]:
-        """The distinct symbols in order of appearance, and then exotics' further underlyings."""
+        """The distinct symbols in order of appearance, then exotics' further underlyings, then exchange rates."""
         further = [symbol for exotic in self.exotic[self.is_exotic] for symbol in exotic.underlyings]
-        return list(dict.fromkeys([*self.symbol, *further]))
+        return list(dict.fromkeys([*self.symbol, *further, *self.rate_symbol[self.is_foreign]]))
+
+    @cached_property
+    def optioned(self) -> list[str]:
+        """The symbols whose vols matter."""
+        further = [symbol for exotic in self.exotic[self.is_exotic] for symbol in exotic.underlyings]
+        return list(dict.fromkeys([*self.symbol[self.is_option], *further]))
+
+    @cached_property
+    def is_foreign(self) -> Flags:
+        """Whether its exchange rate moves."""
+        return self.rate_symbol.astype(bool)
+
+    @cached_property
+    def rate_rows(self) -> Integers:
+        """The place of each position's exchange rate among `symbols`, or `AT_HOME`."""
+        rows = np.full(len(self.symbol), AT_HOME)
+        for name in set(self.rate_symbol[self.is_foreign]):
+            rows[self.rate_symbol == name] = self.symbols.index(name)
+        return rows
 
     @cached_property
     def rows(self) -> Integers:
@@ -152,6 +180,15 @@ class Portfolio:
             f"There is no column {name!r} to group by. There are {listing([*self.groups, *own])}."
         )
 
+    def needs_only(self, chosen: Flags) -> Flags:
+        """Which positions depend on none but the chosen ones of the `symbols`."""
+        needs_only = chosen[self.rows] & (chosen[self.rate_rows] | ~self.is_foreign)
+        for place in np.flatnonzero(self.is_exotic):
+            needs_only[place] &= all(
+                chosen[self.symbols.index(each)] for each in self.exotic[place].underlyings
+            )
+        return needs_only
+
     def per_stock(self, amounts: Floats) -> Floats:
         """The positions' amounts, summed for each symbol."""
         return np.bincount(self.rows, amounts, len(self.symbols)).astype(np.float64)
@@ -175,7 +212,7 @@ class Portfolio:
         texts = {name: list(map(str, getattr(self, name))) for name in UNSTATED}
         stated = {name: each for name, each in texts.items() if set(each) != {str(UNSTATED[name])}}
         further = [stated, self.groups] if stated or self.groups else []
-        return [*(getattr(self, name) for name in _KEYED), self.named, *marks, *further]
+        return [*(getattr(self, name) for name in _KEYED), self.named, *marks, *further, *self.cash]
 
 
 def is_index(symbol: str) -> bool:

@@ -62,7 +62,7 @@ def _from_values(source: Any) -> Portfolio:
 
 
 def from_table(rows: PositionTable, date_order: DateOrder | None, strict: bool = True) -> Portfolio:
-    positions, repairs = held_rows(rows) if len(rows) else (rows, [])
+    positions, repairs, cash = held_rows(rows) if len(rows) else (rows, [], ())
     if not len(positions):
         raise InputError(f"{rows.table.source} holds no positions. Add a row for each.")
     if not strict:
@@ -72,7 +72,7 @@ def from_table(rows: PositionTable, date_order: DateOrder | None, strict: bool =
     exotics = read_exotics(positions, instruments, date_order)
     terms = read_terms(positions, instruments)
     conversion = read_conversion(positions)
-    amounts = read_amounts(positions, instruments, exotics, conversion, terms.spot)
+    amounts = read_amounts(positions, instruments, exotics, conversion)
     trade_date = positions.days("trade date", date_order)
     trade_price = positions.numbers("trade price")
     faults = positions.faults or {}
@@ -90,11 +90,14 @@ def from_table(rows: PositionTable, date_order: DateOrder | None, strict: bool =
         exotic=exotics,
         currency=conversion.currency,
         rate_to_base=conversion.rate,
+        rate_symbol=np.full(len(positions), "", object),
         trade=read_trade_names(positions),
         trade_date=trade_date,
         trade_price=trade_price,
         fault=np.array([faults.get(line, "") for line in positions.table.lines.tolist()], object),
         groups=read_groups(positions),
         base_currency=conversion.base,
+        needs_rates=conversion.needs_rates,
+        cash=cash,
         repairs=(*repairs, *amounts.repairs),
     )

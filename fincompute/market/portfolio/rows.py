@@ -7,6 +7,7 @@ import numpy as np
 
 from fincompute.market.arrays import Flags, Floats
 from fincompute.market.portfolio.columns import TYPE_KEYS, PositionTable, Texts
+from fincompute.market.portfolio.currencies import read_cash
 from fincompute.market.portfolio.headers import CURRENCIES
 from fincompute.market.portfolio.lots import repeated_lots
 from fincompute.market.symbols import listing
@@ -31,6 +32,7 @@ _HEADING = re.compile(
 class HeldRows(NamedTuple):
     positions: PositionTable
     repairs: list[str]
+    cash: tuple[tuple[str, float], ...] = ()
 
 
 def held_rows(positions: PositionTable) -> HeldRows:
@@ -55,7 +57,9 @@ def held_rows(positions: PositionTable) -> HeldRows:
     ]
     held = positions.take(~(heading | lot | cash | total))
     _check_one_date(held)
-    return HeldRows(held, repairs)
+    return HeldRows(
+        held, repairs, read_cash(lenient.take(cash & ~total), labels[cash & ~total]) if cash.any() else ()
+    )
 
 
 def _matching(pattern: re.Pattern[str], labels: Texts) -> Flags:

@@ -52,17 +52,13 @@ def read_prices(
         return source.select(symbols or source.symbols)
     if hasattr(source, "columns"):
         name = "the DataFrame of prices"
-        sources = [closes_of_frame(source)]
-        if clean := clean_frame(sources[0], symbols, name):
+        if clean := clean_frame(closes_of_frame(source), symbols, name):
             return clean
     elif isinstance(source, str | Path):
         name = str(source)
-        files = list_files(source)
-        # A folder's subfolders count only if it has no files of its own.
-        sources = [file for file in files if file.path.parent == expanded(source)] or files
     else:
         raise InputError(f"prices must be a file, a folder or a DataFrame, not {type(source).__name__}")
-    tables = read_once(name if isinstance(source, str | Path) else id(source), partial(_read_tables, sources))
+    tables = _tables_of(source)
     keys = set(map(spelling_key, symbols or ()))
     layouts = [find_layout(table, keys) for table in tables]
     if not symbols:
@@ -76,6 +72,27 @@ def read_prices(
         each for pair in zip(tables, layouts, strict=True) for each in _series(*pair, wanted, date_order)
     ]
     return assemble(series, wanted, name).select(symbols or list(known.values()))
+
+
+def symbols_in(source: Any, held: Sequence[str]) -> list[str]:
+    """All that it has prices for. The `held` ones settle its layout, as they do for `read_prices`."""
+    if isinstance(source, PriceHistory):
+        return source.symbols
+    if hasattr(source, "columns"):
+        names = list(map(str, closes_of_frame(source).columns))
+        if set(held) <= set(names):
+            return names
+    keys = set(map(spelling_key, held))
+    return [symbol for table in _tables_of(source) for symbol in find_layout(table, keys).symbols.values()]
+
+
+def _tables_of(source: Any) -> list[InputTable]:
+    if hasattr(source, "columns"):
+        return read_once(id(source), partial(_read_tables, [closes_of_frame(source)]))
+    files = list_files(source)
+    # A folder's subfolders count only if it has no files of its own.
+    own = [file for file in files if file.path.parent == expanded(source)] or files
+    return read_once(str(source), partial(_read_tables, own))
 
 
 def _read_tables(sources: list[Any]) -> list[InputTable]:

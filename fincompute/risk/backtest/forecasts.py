@@ -1,7 +1,7 @@
 """Each past day's value at risk, from the prices before it, and the loss that followed."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import compress, pairwise
 
@@ -15,10 +15,11 @@ from fincompute.device.choice import Work, choose_device
 from fincompute.device.jit import Array
 from fincompute.market.portfolio import Portfolio
 from fincompute.market.prices import PriceHistory
+from fincompute.market.symbols import listing
 from fincompute.risk.backtest.holdings import Holdings
 from fincompute.risk.backtest.rolling import PastGains, SteadyBook, rolling_forecasts
 from fincompute.risk.book.marking import MarkedBook
-from fincompute.risk.book.revaluation import scenario_losses
+from fincompute.risk.book.past import past_losses
 from fincompute.risk.book.spots import CLOSE
 from fincompute.risk.estimates.measures import risk_measures
 from fincompute.risk.markets.returns import fill_missing
@@ -28,6 +29,8 @@ from fincompute.risk.simulation.reach import enough_scenarios
 from fincompute.risk.simulation.settings import VarSettings
 from fincompute.risk.simulation.setup import set_up
 from fincompute.risk.simulation.work import estimated_work
+from fincompute.risk.vols.description import described_vols
+from fincompute.risk.vols.history import NO_HISTORY, VolHistory
 
 DEFAULT_START = 250
 DEFAULT_TRIALS = 2**14
@@ -42,7 +45,7 @@ RETURN_SECONDS = 2e-8  # for each that it looks back on
 
 def can_roll(portfolio: Portfolio, horizon: int) -> bool:
     """Whether historical forecasts follow from one another, with no simulation."""
-    return horizon == 1 and not portfolio.is_option.any()
+    return horizon == 1 and not (portfolio.optioned or portfolio.is_foreign.any())
 
 
 def forecasting_work(portfolio: Portfolio, returns: int, settings: VarSettings, forecasts: int) -> Work:
@@ -60,8 +63,14 @@ class VarBacktest:
     """
 
     def __init__(
-        self, holdings: Holdings, settings: VarSettings, start: int | None, last: int | None
+        self,
+        holdings: Holdings,
+        settings: VarSettings,
+        start: int | None,
+        last: int | None,
+        vols: Mapping[str, VolHistory],
     ) -> None:
+        self.vols = vols
         self.holdings = holdings
         self.history = history = holdings.history
         self.settings = settings
@@ -73,13 +82,20 @@ class VarBacktest:
         self.rolls = self.replays and all(can_roll(book, self.horizon) for book in holdings.books)
         days = np.arange(first, len(history.dates) - self.horizon, self.horizon)
         holds_any = np.append(holdings.held.any(axis=1), False)
-        self.days = days[holds_any[holdings.spells_of(days)]][-(last or len(days)) :]
+        is_forecast = holds_any[holdings.spells_of(days)]
+        self._unmarked = is_forecast & ~self._can_mark(days)
+        self.days = days[is_forecast & ~self._unmarked][-(last or len(days)) :]
         """On which a forecast is made."""
         self.spells = holdings.spells_of(self.days)
         if not len(days):
             raise InputError(
                 f"{history.source} has {len(history.dates)} days of prices, which leaves nothing to test "
                 f"after the first {first} returns. Give a longer history, or a smaller start."
+            )
+        if self._unmarked.any() and not len(self.days):
+            raise InputError(
+                "Some options have no vol, and no history of vols reaches a day that can be forecast. Give a "
+                "column 'vol', or earlier prices."
             )
         if not len(self.days):
             earliest, latest = history.dates[days[[0, -1]]]
@@ -91,6 +107,16 @@ class VarBacktest:
         if self.rolls and len(holdings.books) == 1 and not holdings.has_gaps:
             [values], [quantities] = holdings.amounts(self.spells[:1])
             self._steady = None if quantities.any() else SteadyBook(values, holdings.marks)
+
+    def _can_mark(self, days: Array) -> Array:
+        """An option with no vol of its own is held only while its history of vols has one."""
+        can_mark = np.ones(len(days), bool)
+        books = self.holdings.book_of[self.holdings.spells_of(days)] if self.vols else ()
+        for number in np.unique(books):
+            book = self.holdings.books[number]
+            for symbol in self.vols.keys() & set(book.symbol[book.is_option & np.isnan(book.vol)]):
+                can_mark &= (books != number) | self.vols[symbol].has_vols(self.history.dates[days])
+        return can_mark
 
     def _default_start(self) -> int:
         """Late enough to replay past days, if a full window is enough for that."""
@@ -157,24 +183,58 @@ class VarBacktest:
     def _forecast(self, device: Device, seed: int, index: int) -> tuple[float, float, float]:
         """What `value_at_risk` gave on the day, and the loss that followed."""
         day = self.days[index]
-        held = self.holdings.held[self.spells[index]]
+        portfolio = self.holdings.portfolio(self.spells[index])
+        stocks = self.holdings.places(portfolio.symbols)
         dates = self.history.dates
-        symbols = list(compress(self.history.symbols, held))
-        known = slice(max(0, day - self.settings.memory), day + 1)
-        history = PriceHistory(dates[known], symbols, self.history.prices[known, held], self.history.source)
-        spots = self.holdings.marks[held, day]
-        book = MarkedBook(self.holdings.portfolio(self.spells[index]), spots, dates[day] + CLOSE, {})
-        [simulation] = set_up(book, history, self.settings).simulations
+        first = max(0, day - self.settings.memory)
+        known, seen = (
+            PriceHistory(
+                dates[rows], portfolio.symbols, self.history.prices[rows, stocks], self.history.source
+            )
+            for rows in (slice(first, day + 1), slice(first, day + self.horizon + 1))
+        )
+        fits = {symbol: fit for symbol, vols in self.vols.items() if (fit := vols.fit_on(dates[day]))}
+        book = MarkedBook(portfolio, self.holdings.marks[stocks, day], dates[day] + CLOSE, fits, self.vols)
+        [simulation] = set_up(book, known, self.settings).simulations
         simulations = [piloted(device, simulation, (seed + int(day)) % 2**63, [self.level])]
         [losses] = rank_losses(simulations, simulate_whole(device, simulations))
         estimate = risk_measures(losses.worst, self.level, self.settings.confidence)
-        moves = np.log(self.holdings.marks[held, day + self.horizon] / spots)[:, None]
-        return estimate.var, estimate.es, scenario_losses(book.valuation(self.horizon), moves).sum()
+        start = np.array([day - first])
+        return (
+            estimate.var,
+            estimate.es,
+            past_losses(book, seen, start, start + self.horizon, self.horizon).sum(),
+        )
+
+    @cached_property
+    def _optioned(self) -> list[str]:
+        return list(dict.fromkeys(symbol for book in self.holdings.books for symbol in book.optioned))
+
+    def described(self) -> dict[str, list[str]]:
+        """How the forecasts move vols, as the result records it."""
+        dates = self.history.dates[max(1, self.days[0] + 1 - self.settings.window) : self.days[-1] + 1]
+        return described_vols(dict.fromkeys(self._optioned, dates), self.vols, self.settings.vol_moves)
+
+    def _vol_repairs(self) -> Iterator[str]:
+        if self._unmarked.any():
+            yield f"{self._unmarked.sum():,} days have no forecast, for want of vols for the options that have none"
+        starts, ends = self.history.dates[[self.days, self.days + self.horizon]]
+        unseen = {
+            symbol: len(starts) - self.vols.get(symbol, NO_HISTORY).shows(starts, ends).sum()
+            for symbol in self._optioned
+        }
+        for count in sorted(set(unseen.values()) - {0}):
+            yield (
+                f"For {count:,} of {len(starts):,} losses, no history shows how the vols of "
+                f"{listing([symbol for symbol in unseen if unseen[symbol] == count])} moved. They moved only as "
+                "the return implies, so those days do not test their risk. Give vols or a calibration"
+            )
 
     def repairs(self) -> Iterator[str]:
         holdings = self.holdings
         yield from dict.fromkeys(repair for book in holdings.books for repair in book.repairs)
         yield from self.history.repairs
+        yield from self._vol_repairs()
         if not holdings.has_gaps:
             return
         forecasts = np.bincount(self.spells, minlength=len(holdings.held))

@@ -36,9 +36,9 @@ class Holdings:
         self.book_of = np.searchsorted(book_starts, starts, "right") - 1
         """For each spell, its place among `books`."""
 
-        places = {symbol: place for place, symbol in enumerate(history.symbols)}
-        self._places = [np.array([places[symbol] for symbol in book.symbols], int) for book in self.books]
-        self.wanted = np.zeros((len(starts), len(places)), bool)
+        self._place_of = {symbol: place for place, symbol in enumerate(history.symbols)}
+        self._places = [self.places(book.symbols) for book in self.books]
+        self.wanted = np.zeros((len(starts), len(history.symbols)), bool)
         """For each spell, the stocks that its book has."""
         for row, book in zip(self.wanted, self.book_of, strict=True):
             row[self._places[book]] = True
@@ -49,6 +49,10 @@ class Holdings:
     def returns(self) -> Array:
         return daily_returns(self.history)
 
+    def places(self, symbols: list[str]) -> Array:
+        """Among the history's."""
+        return np.array([self._place_of[symbol] for symbol in symbols], int)
+
     def spells_of(self, days: Array) -> Array:
         """-1 before the first book."""
         return np.searchsorted(self._starts, days, "right") - 1
@@ -57,7 +61,7 @@ class Holdings:
         """Its book, less the positions that have no prices."""
         number = int(self.book_of[spell])
         book = self.books[number]
-        return book.take(self.held[spell, self._places[number]][book.rows])
+        return book.take(book.needs_only(self.held[spell, self._places[number]]))
 
     def amounts(self, spells: Array) -> Array:
         """The values that are held, and the quantities, each with a row a spell and a column a stock."""

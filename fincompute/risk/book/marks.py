@@ -10,8 +10,10 @@ from fincompute.device.jit import Array
 from fincompute.market.portfolio import HIGHEST_VOL, Portfolio
 from fincompute.market.prices import PriceHistory
 from fincompute.market.symbols import listing
-from fincompute.risk.book.marking import MarkedBook, years_to_expiry
+from fincompute.risk.book.marking import MarkedBook
+from fincompute.risk.book.premiums import may_pay_to_exercise
 from fincompute.risk.book.spots import last_prices
+from fincompute.risk.book.terms import years_to_expiry
 
 SMALL = 0.01
 """Of the spot. An option's price may be so far off, for being from another moment."""
@@ -32,6 +34,7 @@ def with_implied_vols(
     places = np.flatnonzero(lacks_vol & ~np.isnan(portfolio.mark + spot))
     if not len(places):
         return portfolio
+    from fincompute.american import Vanillas, implied_vols
     from fincompute.fourier.vols import implied_vol
 
     held = portfolio.take(places)
@@ -42,6 +45,11 @@ def with_implied_vols(
     time_value = held.mark - np.maximum(np.where(held.kind == "call", forward_value, -forward_value), 0.0)
     terms = {"spot": spot, "strike": held.strike, "tau": tau, "rate": rate, "dividend": dividend}
     implied = implied_vol(held.mark, kind=held.kind.astype(str), device="cpu", **terms)
+    options = Vanillas(spot, held.strike, tau, held.kind == "call", rate, dividend)
+    if (is_early := held.is_american & may_pay_to_exercise(options)).any():
+        early = options.take(is_early)
+        implied[is_early] = implied_vols(early, held.mark[is_early])
+        time_value[is_early] = np.minimum(time_value[is_early], held.mark[is_early] - early.payoff)
     is_bare = (time_value <= 0) | (tau == 0)
     if (faulty := np.where(is_bare, time_value < -5 * SMALL * spot, ~(implied <= HIGHEST_VOL))).any():
         at = faulty.argmax()

@@ -8,12 +8,14 @@ from fincompute.device import maths
 from fincompute.device.base import CPU
 from fincompute.device.jit import Array, formula, on_gpu, routine
 from fincompute.device.launch import TeamKernel
-from fincompute.device.maths import exp, polynomial
+from fincompute.device.maths import polynomial
 from fincompute.device.maths32 import EXP_TAIL, exp32
 from fincompute.device.precision import Real, by_precision
 from fincompute.device.team import lanes, unsigned
-from fincompute.fourier.black import black_time_value
-from fincompute.risk.slabs import SlabWorkspace
+from fincompute.risk.book.drivers import Drivers
+from fincompute.risk.book.options import SCRATCH_ROWS, OptionPositions, add_option_losses
+from fincompute.risk.book.tables import Tables, add_table_losses
+from fincompute.risk.slabs import WIDTH, SlabWorkspace, as_matrix
 
 
 class StockPositions(NamedTuple):
@@ -27,70 +29,65 @@ class StockPositions(NamedTuple):
     value: Array
 
 
-class OptionPositions(NamedTuple):
-    """As `StockPositions`, with the terms that hold at the horizon if the spot has not moved."""
-
-    position: Array
-    row: Array
-    scale: float
-    drift: Array
-    value: Array
-    """Today's."""
-    prepaid_forward: Array
-    """Times the quantity held."""
-    log_moneyness: Array
-    """Of the strike over the forward."""
-    sign: Array
-    """1 for a call and -1 for a put."""
-    smile: Array
-    """Total vols at even steps of log-moneyness, with the forward in the middle."""
-    smile_step: Array
-    """Zero where the smile is flat."""
-
-
 class Valuation(NamedTuple):
     stocks: StockPositions
-    options: OptionPositions | None
+    options: OptionPositions | None = None
+    drivers: Drivers | None = None
+    tables: tuple[Tables, ...] = ()
+    """What they add to the worth of some of the `options`."""
 
     @property
     def positions(self) -> int:
         return len(self.stocks.position) + (len(self.options.position) if self.options else 0)
 
+    @property
+    def has_vols(self) -> bool:
+        return self.drivers is not None and len(self.drivers.drift) > self.drivers.first_vol
+
+    def without_vols(self) -> "Valuation":
+        """In which only spots, exchange rates and time move."""
+        return self._replace(drivers=self.drivers and self.drivers.without_vols())
+
 
 def portfolio_losses(workspace: SlabWorkspace, valuation: Valuation, shocks: Array, out: Array) -> None:
     """Fill slabs of one row with the whole portfolio's losses."""
     workspace.launch(_sum_stock_losses, len(shocks), valuation.stocks, shocks, out)
-    _add_options(workspace, valuation.options, shocks, out)
+    _add_options(workspace, valuation, shocks, out)
 
 
 def position_losses(workspace: SlabWorkspace, valuation: Valuation, shocks: Array) -> Array:
     """Slabs with a row for each position's losses."""
-    stocks, options = valuation
+    stocks = valuation.stocks
     out = workspace.slabs("position losses", len(shocks), valuation.positions, shocks.dtype)
-    if options:
+    if valuation.options:
         out.fill(0)
     if len(stocks.position):
         workspace.launch(_each_stock_loss, len(stocks.position), stocks, shocks, out)
-    _add_options(workspace, options, shocks, out)
+    _add_options(workspace, valuation, shocks, out)
     return out
 
 
-def scenario_losses(valuation: Valuation, log_returns: Array) -> Array:
-    """Each position's loss in a few scenarios, which are the columns."""
+def scenario_losses(valuation: Valuation, shocks: Array) -> Array:
+    """Each position's loss in given scenarios, which are the columns."""
     workspace = SlabWorkspace(CPU)
-    stocks, scenarios = log_returns.shape
-    shocks = workspace.slabs("shocks", 1, stocks, np.float64)
-    shocks[0] = 0.0
-    shocks[0, :, :scenarios] = log_returns
-    return position_losses(workspace, valuation, shocks)[0, :, :scenarios]
+    return as_matrix(position_losses(workspace, valuation, as_slabs(shocks)))[:, : shocks.shape[1]]
 
 
-def _add_options(
-    workspace: SlabWorkspace, options: OptionPositions | None, shocks: Array, out: Array
-) -> None:
+def as_slabs(matrix: Array) -> Array:
+    """For a CPU, from a matrix with a column a trial. The last slab is filled out with zeros."""
+    rows, trials = matrix.shape
+    padded = np.zeros((rows, trials + -trials % WIDTH["cpu"]), matrix.dtype)
+    padded[:, :trials] = matrix
+    return np.ascontiguousarray(padded.reshape(rows, -1, WIDTH["cpu"]).transpose(1, 0, 2))
+
+
+def _add_options(workspace: SlabWorkspace, valuation: Valuation, shocks: Array, out: Array) -> None:
+    _, options, drivers, tables = valuation
     if options:
-        scratch = workspace.array("options", (len(shocks), 2, workspace.width), np.float64)
-        workspace.launch(_add_option_losses, len(shocks), options, shocks, scratch, out)
+        scratch = workspace.array("options", (len(shocks), SCRATCH_ROWS, workspace.width), shocks.dtype)
+        workspace.launch(add_option_losses, len(shocks), options, drivers, shocks, scratch, out)
+        for each in tables:
+            workspace.launch(add_table_losses, len(shocks), each, drivers, shocks, scratch, out)
 
 
 @formula
@@ -174,35 +171,3 @@ def _each_stock_loss(held: int, _slot: int, stocks: StockPositions, shocks: Arra
         loss = out[slab, position]
         for i in lanes(len(loss)):
             loss[i] = -_gain(value, stocks.scale, drift, shock[i])
-
-
-@TeamKernel
-def _add_option_losses(
-    slab: int, _slot: int, options: OptionPositions, shocks: Array, scratch: Array, out: Array
-) -> None:
-    """`out` has a row for each position, or one for them all."""
-    rows = out[slab]
-    log_return = scratch[slab, 0]
-    total_vol = scratch[slab, 1]
-    for held in range(len(options.row)):
-        shock = shocks[slab, options.row[held]]
-        loss = rows[min(options.position[held], len(rows) - 1)]
-        drift = options.drift[held]
-        moneyness = options.log_moneyness[held]
-        smile = options.smile[held]
-        flat_vol = smile[0]
-        for i in lanes(len(loss)):
-            log_return[i] = options.scale * shock[i] + drift
-            total_vol[i] = flat_vol
-        if options.smile_step[held] > 0.0:
-            per_step = 1.0 / options.smile_step[held]
-            for i in lanes(len(loss)):
-                total_vol[i] = interpolate(smile, (moneyness - log_return[i]) * per_step + len(smile) // 2)
-        value = options.value[held]
-        prepaid = options.prepaid_forward[held]
-        sign = options.sign[held]
-        strike = exp(moneyness)
-        for i in lanes(len(loss)):
-            growth = exp(log_return[i])
-            time_value = growth * black_time_value(moneyness - log_return[i], total_vol[i])
-            loss[i] += value - prepaid * (time_value + max(sign * (growth - strike), 0.0))

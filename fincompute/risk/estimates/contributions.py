@@ -19,16 +19,22 @@ MOST_REGENERATED = 2**15
 def contributions(
     device: Device, losses: HorizonLosses, levels: list[float], var: Array, es: Array
 ) -> dict[str, Array]:
-    """The parts of these totals, and their standard errors, with a row a level and a column a position."""
+    """The parts of these totals, and their standard errors, with a row a level and a column a position.
+
+    A part's spot part is its mean loss in the same trials with vols held still, and its vol part the rest.
+    """
     near_var = [_neighbour_weights(losses.worst, level) for level in levels]
     beyond_var = [losses.worst.shortfall_weights(level) for level in levels]
-    mean, stderr = _mean_losses(device, losses, near_var + beyond_var)
-    return {
-        "var_contribution": _adding_up(mean[: len(levels)], var),
-        "var_contribution_stderr": stderr[: len(levels)],
-        "es_contribution": _adding_up(mean[len(levels) :], es),
-        "es_contribution_stderr": stderr[len(levels) :],
-    }
+    means, stderr = _mean_losses(device, losses, near_var + beyond_var)
+    whole = _adding_up(means[0], np.append(var, es))
+    parts = {"contribution": whole, "contribution_stderr": stderr}
+    if len(means) > 1:
+        by_vol = (means[0] - means[1]) * np.divide(
+            whole, means[0], out=np.ones(whole.shape), where=means[0] != 0
+        )
+        parts |= {"spot_contribution": whole - by_vol, "vol_contribution": by_vol}
+    rows = {"var": slice(len(levels)), "es": slice(len(levels), None)}
+    return {f"{risk}_{name}": part[own] for risk, own in rows.items() for name, part in parts.items()}
 
 
 def _neighbour_weights(tail: RankedTail, level: float) -> Array:
@@ -40,26 +46,32 @@ def _neighbour_weights(tail: RankedTail, level: float) -> Array:
 
 
 def _mean_losses(device: Device, losses: HorizonLosses, weightings: list[Array]) -> tuple[Array, Array]:
-    """Weighted means over the worst trials, with their errors. The trials are made again, to spare memory."""
+    """Weighted means over the worst trials, then the same with vols held still if there are any, and the errors.
+
+    The trials are made again, to spare memory.
+    """
     simulation = losses.simulation
     trials, weights = _thinned(losses.worst.trials, weightings, simulation.trials)
-    valuation = device.put(simulation.valuations[losses.horizon])
+    valuation = simulation.valuations[losses.horizon]
+    valuations = device.put((valuation, valuation.without_vols()) if valuation.has_vols else (valuation,))
 
     def block_sums(workspace: SlabWorkspace, block: slice) -> Array:
         numbers = workspace.numbered(device.put(trials[block]))
         shocks = simulation.scenarios.shocks(workspace, simulation.draws, numbers)
-        each_loss = position_losses(workspace, valuation, shocks)
         padded = np.zeros((len(weights), numbers.size))
         padded[:, : len(trials[block])] = weights[:, block]
         by_slab = device.put(padded.reshape(-1, *numbers.shape))
-        sums: Array = device.xp.empty((3, len(weights), valuation.positions))
-        workspace.launch(_sum_moments, valuation.positions, each_loss, by_slab, sums)
+        sums: Array = device.xp.empty((len(valuations), 3, len(weights), valuation.positions))
+        for each, out in zip(valuations, sums, strict=True):
+            each_loss = position_losses(workspace, each, shocks)
+            workspace.launch(_sum_moments, valuation.positions, each_loss, by_slab, out)
         return device.get(sums)
 
     size = block_size(device.kind, max(simulation.scenarios.rows, valuation.positions))
-    mean, first, second = sum(map_parts(device, block_sums, len(trials), size), np.zeros(()))
+    sums = sum(map_parts(device, block_sums, len(trials), size), np.zeros(()))
+    mean, first, second = sums[0]
     variance = second - 2 * mean * first + mean**2 * np.einsum("ij,ij->i", weights, weights)[:, None]
-    return mean, np.sqrt(np.maximum(variance, 0))
+    return sums[:, 0], np.sqrt(np.maximum(variance, 0))
 
 
 def _adding_up(parts: Array, totals: Array) -> Array:

@@ -5,7 +5,6 @@ import numpy as np
 from fincompute.device.jit import Array
 from fincompute.risk.simulation.batches import HorizonLosses
 from fincompute.risk.simulation.selection import SAMPLE
-from fincompute.risk.simulation.tail import stratum_sizes
 
 BINS = 120
 
@@ -18,7 +17,5 @@ def histogram(losses: HorizonLosses, worst: float) -> tuple[Array, Array]:
     width = span / BINS
     # One more bin on each side takes the losses that lie outside.
     bins = np.clip((sample.astype(np.float64) - lowest) * (1 / width) + 1, 0, BINS + 1).astype(np.intp)
-    probabilities = losses.simulation.draws.strata.probabilities
-    weights = probabilities / stratum_sizes(len(sample), len(probabilities))
-    mass = np.bincount(bins, np.tile(weights, len(sample) // len(weights) + 1)[: len(sample)], BINS + 2)
+    mass = np.bincount(bins, losses.sample_weights(len(sample)), BINS + 2)
     return lowest + width * (np.arange(BINS) + 0.5), mass[1:-1] / width

@@ -21,10 +21,8 @@ class RiskMeasures(NamedTuple):
     es_stderr: float
 
 
-def risk_measures(
-    tail: RankedTail, level: float, confidence: float, hides_losses: bool = False
-) -> RiskMeasures:
-    """Options on several stocks may hide losses in strata that showed none. The errors then allow for one."""
+def risk_measures(tail: RankedTail, level: float, confidence: float, copies: int = 1) -> RiskMeasures:
+    """Where each past day gives several `copies`, the errors count them as one."""
     beyond = 1 - level
     var = tail.quantile(beyond)
     weights = tail.shortfall_weights(level)
@@ -33,14 +31,13 @@ def risk_measures(
 
     z = deviations(confidence)
     is_stratified = len(tail.stratum_sizes) > 1
-    unseen = float(tail.stratum_weights.max()) if hides_losses and is_stratified else 0.0
-    mass_error = math.hypot(_stderr(tail, np.ones(len(leading))), unseen)
+    mass_error = math.sqrt(copies) * _stderr(tail, np.ones(len(leading)))
     if is_stratified:  # a quantile on a stratum's edge shows no variance, but is a trial off
         mass_error = math.hypot(mass_error, tail.weights[len(leading) - 1])
     low, high = (tail.quantile(min(1.0, widened(beyond, side * z * mass_error))) for side in (1, -1))
 
     excess = es - var
-    es_stderr = math.hypot(_stderr(tail, np.maximum(leading - var, 0)), 2 * unseen * excess) / beyond
+    es_stderr = math.sqrt(copies) * _stderr(tail, np.maximum(leading - var, 0)) / beyond
     # The mean excess over the VaR is skewed, and its logarithm much less so.
     stretch = math.exp(z * es_stderr / excess) if excess > 0 else 1.0
     es_low = max(low, es - z * es_stderr)

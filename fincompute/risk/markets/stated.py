@@ -11,7 +11,7 @@ from fincompute.device.jit import Array
 from fincompute.market.correlations import read_correlation
 from fincompute.market.portfolio import Portfolio
 from fincompute.montecarlo.curve import Calibrated
-from fincompute.risk.book.smiles import model_smile
+from fincompute.risk.book.smiles import fitted_vols
 from fincompute.risk.book.spots import stated_per_stock
 from fincompute.risk.markets.diffusions import GBM, StudentT
 from fincompute.risk.markets.settings import MarketSettings
@@ -42,6 +42,5 @@ def _stated_vols(portfolio: Portfolio, fits: Mapping[str, Calibrated]) -> Array:
                 raise InputError(
                     f"{symbol!r} has no vol. Give prices, a column 'vol', a calibration, or a Python model."
                 )
-            smile, _ = model_smile(fits[symbol].model, 1 / 12)
-            vols[row] = smile[len(smile) // 2] * np.sqrt(12)
+            [vols[row]] = fitted_vols(fits[symbol].model, np.array([1 / 12]), np.zeros(1))
     return vols

@@ -10,6 +10,7 @@ from fincompute.device.normals import box_muller, normals
 from fincompute.device.philox import random_words, uniform
 from fincompute.device.team import lanes, unsigned
 from fincompute.risk.book.revaluation import interpolate
+from fincompute.risk.scenarios.centres import Centres
 from fincompute.risk.scenarios.strata import PLAIN, Strata
 
 MIXING_LIMIT = 4.75
@@ -23,6 +24,7 @@ class Draws(NamedTuple):
     seed: int
     stream: int = 0
     strata: Strata = PLAIN
+    centres: Centres | None = None
 
 
 @routine

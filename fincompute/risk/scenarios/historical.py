@@ -12,6 +12,7 @@ from fincompute.device.philox import WORD_BITS, random_words
 from fincompute.device.team import lanes
 from fincompute.risk.markets.historical import PastDays
 from fincompute.risk.scenarios.draws import Draws
+from fincompute.risk.scenarios.vols import COPIES, ReplayedVols
 from fincompute.risk.slabs import SlabWorkspace
 
 LEAST_GROWTH = 1e-12
@@ -19,15 +20,22 @@ LEAST_GROWTH = 1e-12
 
 
 class HistoricalScenarios:
-    """Over one day, trial t is past day t. Over more, it is a path of days drawn at random."""
+    """Over one day, trial t is past day t // `copies`. Over more, it is a path of days drawn at random.
+
+    The stocks' shocks are followed by the vols', if those move.
+    """
 
     dtype = "float64"
     gains_from_tf32 = False
 
-    def __init__(self, days: PastDays, horizon: int) -> None:
+    def __init__(self, days: PastDays, horizon: int, vols: ReplayedVols | None = None) -> None:
         self.days = days if horizon == 1 else days.without_drift()
         self.horizon = horizon
-        self.rows = len(days.returns)
+        self.copies = COPIES if vols else 1
+        self._vol_moves = vols.moves if vols else np.empty((0, len(days.ratio)), np.float32)
+        if horizon > 1:  # as for returns, the window's drift is no forecast
+            self._vol_moves = self._vol_moves - self._vol_moves.mean(axis=1, keepdims=True)
+        self.rows = len(days.returns) + len(self._vol_moves)
         self.walks = self.rows * horizon
 
     def shocks(self, workspace: SlabWorkspace, draws: Draws, trials: Array) -> Array:
@@ -35,11 +43,14 @@ class HistoricalScenarios:
         shocks = workspace.slabs("shocks", slabs, self.rows, np.float64)
         state = ReplayState(
             workspace.array("drawn days", trials.shape, np.uint32),
+            workspace.array("drawn copies", trials.shape, np.uint32),
             workspace.array("variances", trials.shape, np.float64),
             workspace.array("ratios", trials.shape, np.float64),
         )
         days = workspace.put("days", self.days)
-        workspace.launch(_replay, slabs, draws.seed, draws.stream, self.horizon, trials, days, state, shocks)
+        vol_moves = workspace.put("vol moves", self._vol_moves)
+        which = draws.seed, draws.stream, self.horizon, trials
+        workspace.launch(_replay, slabs, *which, days, vol_moves, state, shocks)
         return shocks
 
 
@@ -47,6 +58,8 @@ class ReplayState(NamedTuple):
     """Each trial's state, with a row a slab."""
 
     day: Array
+    copy: Array
+    """Its column of the vols' moves."""
     variance: Array
     ratio: Array
 
@@ -60,18 +73,22 @@ def _replay(
     steps: int,
     trials: Array,
     days: PastDays,
+    vol_moves: Array,
     state: ReplayState,
     out: Array,
 ) -> None:
     numbers = trials[slab]
     day = state.day[slab]
+    copy = state.copy[slab]
     variance = state.variance[slab]
     ratio = state.ratio[slab]
-    choices = np.uint64(len(days.ratio))
+    choices = np.uint64(vol_moves.shape[1])
+    is_copied = vol_moves.shape[1] > len(days.ratio)
     for step in range(steps):
         for i in lanes(len(day)):
             drawn = np.uint64(random_words(seed, numbers[i], step, stream)[0]) * choices >> WORD_BITS
-            day[i] = drawn if steps > 1 else min(np.uint64(numbers[i]), choices - np.uint64(1))
+            copy[i] = drawn if steps > 1 else min(np.uint64(numbers[i]), choices - np.uint64(1))
+            day[i] = copy[i] // np.uint32(COPIES) if is_copied else copy[i]
         for i in lanes(len(day)):
             current = variance[i] if step else 1.0
             ratio[i] = math.sqrt(current) * days.ratio[day[i]]
@@ -81,6 +98,11 @@ def _replay(
             own = days.returns[stock]
             for i in lanes(len(day)):
                 growth[i] = max((growth[i] if step else 1.0) * (1.0 + ratio[i] * own[day[i]]), LEAST_GROWTH)
+        for node in range(len(vol_moves)):
+            total = out[slab, len(days.returns) + node]
+            moves = vol_moves[node]
+            for i in lanes(len(day)):
+                total[i] = (total[i] if step else 0.0) + moves[copy[i]]
     for stock in range(len(days.returns)):
         growth = out[slab, stock]
         for i in lanes(len(day)):

@@ -33,10 +33,13 @@ class Strata(NamedTuple):
     """A unit vector with an entry a normal. Empty for plain sampling."""
     edges: Array
     """The normal's cumulative probability at each cut, in units of 2^-32."""
+    centred: int = 0
+    """How many further strata there are, whose trials lie about centres and not along the direction."""
 
     @property
     def probabilities(self) -> Array:
-        return np.diff(self.edges) / WORDS
+        """Those of centred strata are zero here, since each of their trials has its own."""
+        return np.append(np.diff(self.edges) / WORDS, np.zeros(self.centred))
 
 
 PLAIN = Strata(np.empty(0), np.array([0, WORDS]))
@@ -47,20 +50,23 @@ def _bell(centre: float | Array, spread: float) -> Array:
     return np.exp(-0.5 * ((LINE - centre) / spread) ** 2) / spread
 
 
-def _cut(direction: Array, density: Array, trials: int) -> Strata:
+def stratum_count(trials: int) -> int:
+    return max(1, min(MOST_STRATA, trials // FEWEST_TRIALS_EACH))
+
+
+def _cut(direction: Array, density: Array, count: int) -> Strata:
     """Strata that are equally likely under a density on `LINE`."""
-    count = max(1, min(MOST_STRATA, trials // FEWEST_TRIALS_EACH))
     cuts = np.interp(np.arange(1, count) / count, (density.cumsum() - density / 2) / density.sum(), LINE)
     return Strata(direction, np.unique([0, *(round(NormalDist().cdf(cut) * WORDS) for cut in cuts), WORDS]))
 
 
 def exploring(direction: Array, trials: int) -> Strata:
     """For a pilot run, which must see far out on both sides."""
-    return _cut(direction, _bell(0.0, PILOT_SPREAD), trials)
+    return _cut(direction, _bell(0.0, PILOT_SPREAD), stratum_count(trials))
 
 
-def focused(pilot: Strata, tails: Sequence[tuple[Array, Array]], trials: int) -> Strata:
-    """Strata that crowd where the pilot's tails lay, given as trial numbers and their weights.
+def focused(pilot: Strata, tails: Sequence[tuple[Array, Array]], count: int) -> Strata:
+    """So many strata, which crowd where the pilot's tails lay, given as trial numbers and their weights.
 
     A short straddle's lie on both sides. Where the direction explains nothing, they lie like any trial, and
     the sampling is close to plain.
@@ -71,7 +77,7 @@ def focused(pilot: Strata, tails: Sequence[tuple[Array, Array]], trials: int) ->
         np.bincount(numbers % len(bells), weights, len(bells)) / weights.sum() for numbers, weights in tails
     ]
     density = (np.mean(shares, axis=0)[:, None] * bells).sum(axis=0)
-    return _cut(pilot.direction, DEFENSIVE_SHARE * _bell(0.0, 1.0) + (1 - DEFENSIVE_SHARE) * density, trials)
+    return _cut(pilot.direction, DEFENSIVE_SHARE * _bell(0.0, 1.0) + (1 - DEFENSIVE_SHARE) * density, count)
 
 
 @TeamKernel
@@ -89,9 +95,10 @@ def stratify(
     """Replace each trial's component along the direction with a draw from its stratum, and scale the rows."""
     numbers = trials[slab]
     shift = shifts[slab]
-    count = len(strata.edges) - 1
+    along = len(strata.edges) - 1
+    count = along + strata.centred
     for i in lanes(len(shift)):
-        stratum = numbers[i] % count
+        stratum = min(numbers[i] % count, along - 1)
         low, high = np.uint64(strata.edges[stratum]), np.uint64(strata.edges[stratum + 1])
         word = np.uint64(random_words(seed, numbers[i], 0, stream)[0])
         shift[i] = normal_quantile(signed_tail(low + (word * (high - low) >> WORD_BITS)))
@@ -100,6 +107,9 @@ def stratify(
         component = strata.direction[row]
         for i in lanes(len(shift)):
             shift[i] -= component * draws[i]
+    if strata.centred:
+        for i in lanes(len(shift)):
+            shift[i] = shift[i] if numbers[i] % count < along else shift.dtype.type(0)
     for row in range(len(strata.direction)):
         draws = normals[slab, row]
         component = strata.direction[row]

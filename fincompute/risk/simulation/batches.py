@@ -12,7 +12,8 @@ from fincompute.core.errors import AccuracyError
 from fincompute.core.timesheet import Capacity
 from fincompute.device.base import Device
 from fincompute.device.choice import choose_device
-from fincompute.risk.simulation.tail import RankedTail, Tail, merge
+from fincompute.device.jit import Array
+from fincompute.risk.simulation.tail import RankedTail, Tail, merge, stratum_sizes
 from fincompute.risk.simulation.trials import LossSimulation
 
 BATCH_WALKS = (2**26, 2**29)
@@ -30,7 +31,7 @@ class TrialBatch(NamedTuple):
 
 class BatchTails(NamedTuple):
     tails: list[Tail]
-    """One for each of the simulation's horizons."""
+    """As `LossSimulation.tails` gives them."""
     device: str
 
 
@@ -46,6 +47,16 @@ class HorizonLosses(NamedTuple):
     kept: Tail
     """In the order of their numbers."""
     worst: RankedTail
+    probabilities: Array | None = None
+    """Those of the kept trials, if they differ within a stratum."""
+
+    def sample_weights(self, count: int) -> Array:
+        """The probability that each of the first so many trials stands for among them."""
+        of_strata = self.simulation.draws.strata.probabilities
+        strata = np.arange(count) % len(of_strata)
+        probabilities = of_strata[strata] if self.probabilities is None else self.probabilities[:count]
+        weights: Array = probabilities / stratum_sizes(count, len(of_strata))[strata]
+        return weights
 
 
 def cut_batches(
@@ -88,12 +99,14 @@ def rank_losses(simulations: Sequence[LossSimulation], finished: Finished) -> It
     """For each horizon, in the order of the settings."""
     for index, simulation in enumerate(simulations):
         floors = simulation.selection.floors or [-np.inf] * len(simulation.valuations)
+        parts = [found.tails for batch, found in finished if batch.simulation == index]
+        own = merge([tails[-1] for tails in parts]).losses if simulation.draws.centres else None
         for horizon, floor in enumerate(floors):
-            kept = merge([found.tails[horizon] for batch, found in finished if batch.simulation == index])
-            yield HorizonLosses(simulation, horizon, kept, _ranked(simulation, kept, floor))
+            kept = merge([tails[horizon] for tails in parts])
+            yield HorizonLosses(simulation, horizon, kept, _ranked(simulation, kept, floor, own), own)
 
 
-def _ranked(simulation: LossSimulation, kept: Tail, floor: float) -> RankedTail:
+def _ranked(simulation: LossSimulation, kept: Tail, floor: float, own: Array | None) -> RankedTail:
     """Only above the floor was every trial kept."""
     if not np.isfinite(kept.losses).all():
         raise AccuracyError("Some trials' losses overflow. Check the vols, the horizon and the values.")
@@ -102,4 +115,5 @@ def _ranked(simulation: LossSimulation, kept: Tail, floor: float) -> RankedTail:
     if len(probabilities) == 1 and size < len(kept.losses):
         floor = max(floor, np.partition(kept.losses, -size)[-size])
     worst = np.flatnonzero(kept.losses >= floor)
-    return RankedTail(Tail(kept.trials[worst], kept.losses[worst]), simulation.trials, probabilities)
+    tail = Tail(kept.trials[worst], kept.losses[worst])
+    return RankedTail(tail, simulation.trials, probabilities, None if own is None else own[worst])

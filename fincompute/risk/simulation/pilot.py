@@ -7,10 +7,11 @@ import numpy as np
 
 from fincompute.device.base import Device
 from fincompute.risk.scenarios.draws import Draws
-from fincompute.risk.scenarios.strata import PLAIN, exploring, focused
+from fincompute.risk.scenarios.strata import PLAIN, exploring, focused, stratum_count
 from fincompute.risk.simulation.selection import SAMPLE, TailSelection
 from fincompute.risk.simulation.tail import RankedTail, Tail
 from fincompute.risk.simulation.trials import LossSimulation
+from fincompute.risk.simulation.ways import centres_for
 
 PILOT_STREAM = 2
 PILOT_TRIALS = (2**11, 2**17)
@@ -57,4 +58,9 @@ def piloted(
         for level in levels:
             count = max(FEWEST_GUIDING, len(tail.shortfall_weights(level)))
             worst.append((tail.trials[:count], tail.weights[:count]))
-    return simulation._replace(draws=Draws(seed, strata=focused(strata, worst, simulation.trials)))
+    count = stratum_count(simulation.trials)
+    if simulation.scanned is not None:
+        along = focused(strata, worst, count - count // 2)._replace(centred=count // 2)
+        if centres := centres_for(simulation, along, tails, levels):
+            return simulation._replace(draws=Draws(seed, strata=along, centres=centres))
+    return simulation._replace(draws=Draws(seed, strata=focused(strata, worst, count)))

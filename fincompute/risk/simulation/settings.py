@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 from pydantic import AfterValidator, Field, field_validator
 
 from fincompute.core.errors import InputError
-from fincompute.core.settings import Precision, Seed
+from fincompute.core.settings import KeyedIfSet, Precision, Seed, Settings
 from fincompute.risk.markets.settings import MarketSettings
 from fincompute.risk.simulation.reach import enough_scenarios
 
@@ -23,7 +23,15 @@ Horizon: TypeAlias = Annotated[int, Field(ge=1, le=2520)]
 TrialCount: TypeAlias = Annotated[int, Field(ge=1, le=MOST_TRIALS)]
 
 
-class ScenarioSettings(MarketSettings):
+class VolSettings(Settings):
+    vol_moves: Annotated[Literal["auto", "surfaces", "index", "prices", "none"], KeyedIfSet] = "auto"
+    """How options' vols move: as past surfaces did, as a vol index did, or by a rule from prices alone.
+
+    auto takes the first of those that the input has, for each underlying and day.
+    """
+
+
+class ScenarioSettings(VolSettings, MarketSettings):
     """What a value at risk shares with its backtest."""
 
     sampling: Literal["plain", "importance"] = "plain"

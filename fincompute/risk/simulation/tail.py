@@ -30,18 +30,20 @@ class RankedTail:
     """All the trials beyond some loss, worst first, each with the probability that it stands for.
 
     `probabilities` are the strata's; plain sampling has one stratum. Given in the order of their numbers,
-    the trials rank the same way however they were batched.
+    the trials rank the same way however they were batched. Under centres, each trial has its `own` in place
+    of its stratum's.
     """
 
-    def __init__(self, tail: Tail, trials: int, probabilities: Array) -> None:
+    def __init__(self, tail: Tail, trials: int, probabilities: Array, own: Array | None = None) -> None:
         order = np.argsort(-tail.losses)
         self.trials = tail.trials[order]
         self.losses = tail.losses[order].astype(np.float64)
         self._total = trials
         self.stratum_sizes = stratum_sizes(trials, len(probabilities))
         self.strata = (self.trials % len(probabilities)).astype(np.intp)
-        self.stratum_weights = probabilities / self.stratum_sizes
-        self.weights = self.stratum_weights[self.strata]
+        self.weights = (probabilities[self.strata] if own is None else own[order]) / self.stratum_sizes[
+            self.strata
+        ]
         self.mass = self.weights.cumsum()
         """The probability of each loss or a worse one."""
 

@@ -33,8 +33,18 @@ class LossSimulation(NamedTuple):
     """The probability of the tail that the estimates read."""
     direction: Array | None = None
     """For importance sampling: that among the normals in which the book loses."""
+    scanned: Array | None = None
+    """And the stocks that have options, along whose returns it may lose in other ways."""
     draws: Draws = Draws(seed=0)
     selection: TailSelection = TailSelection()
+
+    @property
+    def copies(self) -> int:
+        """How many trials share one past day, and so are not independent."""
+        scenarios = self.scenarios
+        return (
+            scenarios.copies if isinstance(scenarios, HistoricalScenarios) and scenarios.horizon == 1 else 1
+        )
 
     @property
     def tail_size(self) -> int:
@@ -42,7 +52,10 @@ class LossSimulation(NamedTuple):
         return math.ceil(self.reach * self.trials)
 
     def tails(self, device: Device, trials: range) -> list[Tail]:
-        """For each horizon, those of the trials that are selected."""
+        """For each horizon, those of the trials that are selected.
+
+        Under centres one more follows, which has the trials' probabilities in place of losses.
+        """
         block = block_size(device.kind, self.scenarios.rows)
         blocks_at_once = LOSSES_AT_ONCE[device.kind] // (block * len(self.valuations))
         if device.kind == "cpu":  # threads finish together if each has several parts
@@ -69,11 +82,14 @@ class LossSimulation(NamedTuple):
         """The portfolio's, with a row a horizon, made `block` trials at a time."""
         valuations = workspace.put("valuations", self.valuations)
         numbers = workspace.numbered(trials)
-        shape = (len(valuations), len(numbers), 1, workspace.width)
+        shape = (len(valuations) + bool(self.draws.centres), len(numbers), 1, workspace.width)
         losses = workspace.array("losses", shape, self.scenarios.dtype)
         slabs = block // workspace.width
         for first in range(0, len(numbers), slabs):
             shocks = self.scenarios.shocks(workspace, self.draws, numbers[first : first + slabs])
             for horizon, valuation in enumerate(valuations):
                 portfolio_losses(workspace, valuation, shocks, losses[horizon, first : first + slabs])
-        return losses.reshape(len(valuations), -1)[:, : len(trials)]
+            if self.draws.centres and isinstance(self.scenarios, DiffusionScenarios):
+                probabilities = self.scenarios.probabilities(workspace, numbers[first : first + slabs])
+                losses[-1, first : first + slabs, 0] = probabilities
+        return losses.reshape(len(losses), -1)[:, : len(trials)]

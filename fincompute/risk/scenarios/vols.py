@@ -1,0 +1,223 @@
+"""The shocks to a book's vols: beside each replayed day, or from a diffusion's normals."""
+
+import math
+import zlib
+from collections.abc import Iterator
+from functools import cache
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from fincompute.device.jit import Array, formula
+from fincompute.device.launch import TeamKernel
+from fincompute.device.precision import Real, approximation, exp
+from fincompute.device.team import lanes
+from fincompute.market.symbols import spelling_key
+from fincompute.risk.book.drivers import VolWeights
+from fincompute.risk.book.marking import MarkedBook
+from fincompute.risk.vols.history import NO_HISTORY, VolHistory
+from fincompute.risk.vols.rule import (
+    COMMON_WEIGHT,
+    LEVEL_NOISE,
+    LEVERAGE,
+    OWN_WEIGHT,
+    TURMOIL,
+    USUAL_SIZE,
+    skew_noise,
+    surprises_of,
+    tenor_scale,
+    twist_noise,
+)
+from fincompute.risk.vols.sources import VolPoints
+
+COPIES = 4
+"""Scenarios for each past day, which differ in the noise of their vols."""
+NOISES = 3
+"""For each underlying: of its vols' level, of their twist with tenor, and of their skew."""
+NOISE_POOL = 2**17
+FEWEST_FITTED = 60
+"""Returns, for a diffusion's vols to be fitted to their history."""
+FURTHEST_NORMAL = 6.0
+
+
+class ReplayedVols(NamedTuple):
+    moves: Array
+    """A row for each node of the underlyings' grids that the book needs, and `COPIES` columns a day."""
+    weights: VolWeights
+    """For a three-month option and one day. Rows count from the first of `moves`."""
+
+    def weights_at(self, book: MarkedBook, horizon: int) -> VolWeights:
+        """In shocks that have these rows after the stocks'."""
+        scale = tenor_scale(book.points.tau, horizon)[:, None]
+        return VolWeights(book.stock_count + self.weights.row, scale * self.weights.weight)
+
+
+def replayed_vols(book: MarkedBook, dates: Array, returns: Array, is_filtered: bool) -> ReplayedVols:
+    """For the days that end on these dates. `returns` has a row a stock, and may start earlier."""
+    weights = VolWeights(np.empty((len(book.vol_row), 4), np.intp), np.empty((len(book.vol_row), 4)))
+    common = _noise("", dates)
+    tables: list[Array] = []
+    for stock, symbol, own in _underlyings(book):
+        history = book.vols.get(symbol, NO_HISTORY)
+        corners = history.corners(book.points.take(own))
+        nodes, rows = np.unique(corners.nodes, return_inverse=True)
+        weights.row[own] = sum(map(len, tables)) + rows.reshape(-1, 4)
+        weights.weight[own] = corners.weights
+
+        surprises = surprises_of(np.log1p(returns[None, stock]))[0, -len(dates) :]
+        known, *sizes = history.daily_moves(nodes, dates, surprises, is_filtered)
+        level, twist, skew = (_noise(f"{spelling_key(symbol)} {noise}", dates) for noise in range(NOISES))
+        noises = COMMON_WEIGHT * common + OWN_WEIGHT * level, twist, skew
+        moves = known[:, :, None] + sum(
+            size[:, :, None] * noise for size, noise in zip(sizes, noises, strict=True)
+        )
+        tables.append(moves.reshape(len(nodes), -1).astype(np.float32))
+    return ReplayedVols(np.vstack(tables), weights)
+
+
+def _noise(name: str, dates: Array) -> Array:
+    """A row a date. It depends on nothing else, so that neither other positions nor later days change it."""
+    first = zlib.crc32(name.encode()) + COPIES * dates.astype("datetime64[D]").astype(np.int64)
+    return _noise_pool()[(first[:, None] + np.arange(COPIES)) % NOISE_POOL]
+
+
+@cache
+def _noise_pool() -> Array:
+    return np.random.default_rng(0).standard_t(4, NOISE_POOL) * math.sqrt(0.5)
+
+
+class DiffusedVols(NamedTuple):
+    """Each vol follows its stock's return in standard deviations, that return's size, and three noises."""
+
+    stocks: Array
+    """Those that have options."""
+    underlying: Array
+    """Each vol's place among them."""
+    loadings: Array
+    """A row a vol and a column for each of the five, for a three-month option and one day."""
+
+    @property
+    def normals(self) -> int:
+        """The first is common to all the stocks' levels."""
+        return 1 + NOISES * len(self.stocks)
+
+    @property
+    def rows(self) -> int:
+        """Of the shocks that `derive_vol_shocks` adds."""
+        return (1 + NOISES) * len(self.stocks)
+
+    def weights_at(self, book: MarkedBook, horizon: int, layout: "VolLayout") -> VolWeights:
+        """Days' returns and noises add up, but a long return's size says no more than one day's does."""
+        own = layout.first_shock + (1 + NOISES) * self.underlying[:, None] + np.arange(1 + NOISES)
+        weight = self.loadings * tenor_scale(book.points.tau, horizon)[:, None]
+        weight[:, [0, 2, 3, 4]] *= math.sqrt(horizon)
+        weight[:, 0] *= layout.per_vol[self.underlying]
+        return VolWeights(np.column_stack([layout.stock_rows[self.underlying], own]), weight)
+
+    def exposures(self, book: MarkedBook, horizon: int, layout: "VolLayout") -> tuple[Array, Array]:
+        """The book's gains through its vols: from each of the `stocks`' shocks, and from each of the `normals`."""
+        gains = np.zeros((len(self.stocks), 2 + NOISES))
+        np.add.at(
+            gains, self.underlying, book.vegas()[:, None] * self.weights_at(book, horizon, layout).weight
+        )
+        own = gains[:, 2:] * [OWN_WEIGHT, 1, 1]
+        return gains[:, 0], np.append(COMMON_WEIGHT * gains[:, 2].sum(), own)
+
+
+def diffused_vols(book: MarkedBook, window: int) -> DiffusedVols:
+    stocks, underlying = np.unique(book.vol_row, return_inverse=True)
+    tau, moneyness, _ = book.points
+    constants = np.broadcast_to([LEVERAGE, TURMOIL, LEVEL_NOISE], (len(tau), 3))
+    loadings = np.column_stack([constants, twist_noise(tau), skew_noise(moneyness)])
+    for _, symbol, own in _underlyings(book):
+        history = book.vols.get(symbol, NO_HISTORY)
+        dates = fitted_days(book, symbol, window)
+        if any(history.days_by_source(dates)):
+            closes = history.closes[None, history.dates <= book.day]
+            surprises = surprises_of(np.diff(np.log(closes)))[0, -len(dates) :]
+            loadings[own] = _fitted_loadings(history, book.points.take(own), dates, surprises)
+    return DiffusedVols(stocks, underlying, loadings)
+
+
+def fitted_days(book: MarkedBook, symbol: str, window: int) -> Array:
+    """The dates of the moves to which a diffusion's vols are fitted. They are none, if they would be too few."""
+    dates: Array = book.vols.get(symbol, NO_HISTORY).dates[1:]
+    dates = dates[dates <= book.day][-window:]
+    return dates if len(dates) >= FEWEST_FITTED else dates[:0]
+
+
+def _fitted_loadings(history: VolHistory, points: VolPoints, dates: Array, surprises: Array) -> Array:
+    """A regression of the moves that a replay would take, and the principal components of what it leaves."""
+    corners = history.corners(points)
+    nodes, rows = np.unique(corners.nodes, return_inverse=True)
+    known, *sizes = history.daily_moves(nodes, dates, surprises, is_filtered=True)
+    regressors = np.array([surprises, np.abs(surprises) - USUAL_SIZE])
+    slopes = np.linalg.lstsq(regressors.T, known.T)[0].T
+    left = np.hstack([known - slopes @ regressors, *sizes]) / math.sqrt(len(dates))
+
+    interpolation = np.zeros((len(points.tau), len(nodes)))
+    np.put_along_axis(interpolation, rows.reshape(-1, 4), corners.weights, axis=1)
+    root = interpolation @ np.linalg.qr(left.T).R.T
+    components = root @ np.linalg.svd(root, full_matrices=False).Vh[:NOISES].T
+    components *= np.where(components.sum(axis=0) < 0, -1, 1)  # the first is the level, which stocks share
+    return np.hstack(
+        [interpolation @ slopes, np.pad(components, [(0, 0), (0, NOISES - components.shape[1])])]
+    )
+
+
+class VolLayout(NamedTuple):
+    """Where a slab has what the vols need. The arrays have an entry for each stock that has options."""
+
+    stock_rows: Array
+    per_vol: Array
+    """One over the stock's vol."""
+    first_normal: int
+    first_shock: int
+
+
+def _log_stretch(square: float) -> float:
+    """Of Student's t with four degrees of freedom and unit variance, over the normal of the same quantile."""
+    normal = math.sqrt(square)
+    tail = NormalDist().cdf(-normal)
+    root = 2 * math.sqrt(tail * (1 - tail))
+    return math.log(math.sqrt(2 * (math.cos(math.acos(root) / 3) / root - 1)) / normal)
+
+
+_stretch_exponent = approximation(_log_stretch, 0.0, FURTHEST_NORMAL**2, 9)
+
+
+@formula
+def _heavy(normal: Real) -> Real:
+    square = min(normal * normal, type(normal)(FURTHEST_NORMAL**2))
+    return normal * exp(_stretch_exponent(square))
+
+
+@TeamKernel
+def derive_vol_shocks(slab: int, _slot: int, layout: VolLayout, normals: Array, shocks: Array) -> None:
+    """For each stock, a row for its return's size and then one for each noise."""
+    real = shocks.dtype.type
+    common = normals[slab, layout.first_normal]
+    for i in lanes(len(common)):
+        common[i] = real(COMMON_WEIGHT) * _heavy(common[i])
+    for stock in range(len(layout.stock_rows)):
+        first = layout.first_shock + (1 + NOISES) * stock
+        shock = shocks[slab, layout.stock_rows[stock]]
+        per_vol = layout.per_vol[stock]
+        size = shocks[slab, first]
+        for i in lanes(len(common)):
+            size[i] = abs(shock[i]) * per_vol - real(USUAL_SIZE)
+        for noise in range(NOISES):
+            normal = normals[slab, layout.first_normal + 1 + NOISES * stock + noise]
+            heavy = shocks[slab, first + 1 + noise]
+            for i in lanes(len(common)):
+                heavy[i] = _heavy(normal[i])
+        level = shocks[slab, first + 1]
+        for i in lanes(len(common)):
+            level[i] = common[i] + real(OWN_WEIGHT) * level[i]
+
+
+def _underlyings(book: MarkedBook) -> Iterator[tuple[int, str, Array]]:
+    """Each stock that has options: its row, its symbol, and which of the book's vols are its own."""
+    for stock in np.unique(book.vol_row).tolist():
+        yield stock, book.portfolio.symbols[stock], book.vol_row == stock
