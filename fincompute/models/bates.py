@@ -16,10 +16,12 @@ from fincompute.models.heston import constants as variance_constants
 from fincompute.models.heston import has_moment as diffusion_has_moment
 from fincompute.models.heston import log_cf as diffusion_log_cf
 from fincompute.models.heston import read_step as read_diffusion_step
+from fincompute.models.heston import split as split_diffusion
 from fincompute.models.model import (
     ANY_SIGN,
     POSITIVE,
     REJECTED,
+    Driver,
     Feller,
     Key,
     Model,
@@ -120,6 +122,26 @@ def advance(state: Reals, normals: Reals, jumps: Real, step: JumpStep) -> tuple[
     return (x + move, next_v), bridge_variance(integrated_variance(v, next_v, step.diffusion), jump)
 
 
+@formula
+def with_own_jumps(z: Real, variance: Real, z_jump: Real, jumps: Real, step: JumpStep) -> Real:
+    """The one normal of `with_jumps`, from one for a diffusion of about this variance and one for the jumps.
+
+    So the size of a jump owes nothing to another asset.
+    """
+    real = type(z)
+    jump_variance = jumps * step.variance_j
+    share = quotient(jump_variance, variance + jump_variance + real(1e-30))
+    return sqrt(max(real(1) - share, real(0))) * z + sqrt(share) * z_jump
+
+
+@formula
+def split(state: Reals, normals: Reals, jumps: Real, step: JumpStep) -> Reals:
+    v = state[1]
+    z_v, z_x = split_diffusion(state, normals, jumps, step.diffusion)
+    variance = step.diffusion.independence * integrated_variance(v, v, step.diffusion)
+    return z_v, with_own_jumps(z_x, variance, normals[2], jumps, step), normals[3]
+
+
 @dataclass(frozen=True)
 class Bates(Model, name="bates"):
     """Heston's model, in which the log price also jumps by a normal amount at Poisson times."""
@@ -142,6 +164,7 @@ class Bates(Model, name="bates"):
         normals=3,
         vol_powers=Heston.path_step.vol_powers,
         variate=count_jumps,
+        driver=Driver(split, normals=4),
     )
     bridge_order = 2
 
@@ -167,6 +190,10 @@ class Bates(Model, name="bates"):
 
     def jump_variance(self) -> float:
         return self.lam * (self.mu_j**2 + self.sigma_j**2)
+
+    def variance_ahead(self, tau: Array) -> tuple[Array, Array]:
+        steady, horizon = self._diffusion().variance_ahead(tau)
+        return steady + self.jump_variance() * tau, horizon
 
     def start_state(self) -> tuple[float, ...]:
         return 0.0, self.v0

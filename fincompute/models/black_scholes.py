@@ -6,7 +6,7 @@ import numpy as np
 
 from fincompute.device.jit import Array, formula
 from fincompute.device.precision import Real
-from fincompute.models.model import POSITIVE, Model, PathStep, Reals, Transform, parameter
+from fincompute.models.model import ONE_FACTOR, POSITIVE, Model, PathStep, Reals, Transform, parameter
 
 
 @formula
@@ -41,7 +41,9 @@ class BlackScholes(Model, name="bs"):
     sigma: float = parameter("volatility", POSITIVE, bounds=(0.001, 5.0), typical=0.2)
 
     transform = Transform(constants, log_cf, has_moment)
-    path_step = PathStep(advance, read_step, state_width=1, normals=1, vol_powers={"sigma": 1})
+    path_step = PathStep(
+        advance, read_step, state_width=1, normals=1, vol_powers={"sigma": 1}, driver=ONE_FACTOR
+    )
     lognormal = True
 
     def step_constants(self, dt: Array) -> list[Array]:

@@ -11,7 +11,17 @@ from fincompute.device.complex_maths import TINY, cexpm1, csqrt, divide, log1p_r
 from fincompute.device.jit import Array, formula
 from fincompute.device.maths import atan2
 from fincompute.device.precision import Real, approximation, log, log1p, quotient, reciprocal, sqrt
-from fincompute.models.model import POSITIVE, Feller, Model, PathStep, Reals, Transform, parameter
+from fincompute.models.model import (
+    POSITIVE,
+    Driver,
+    Feller,
+    Model,
+    PathStep,
+    Reals,
+    Transform,
+    parameter,
+    turned,
+)
 
 
 class Variance(NamedTuple):
@@ -68,11 +78,12 @@ class HestonStep(NamedTuple):
     rest: Real
     independence: Real
     """1 - rho^2."""
+    rho: Real
 
 
 @formula
 def read_step(row: Array) -> HestonStep:
-    return HestonStep(row[0], row[1], row[2], row[3], row[4], row[5], row[6], row[7])
+    return HestonStep(row[0], row[1], row[2], row[3], row[4], row[5], row[6], row[7], row[8])
 
 
 LOWEST_EXPONENTIAL = -0.85  # below it, the exponential branch always gives a variance of 0
@@ -136,6 +147,12 @@ def advance(state: Reals, normals: Reals, _variate: Real, step: HestonStep) -> t
     return (next_x, next_v), integrated_variance(v, next_v, step)
 
 
+@formula
+def split(_state: Reals, normals: Reals, _variate: Real, step: HestonStep) -> Reals:
+    """The price's Brownian motion is rho times the variance's, and the rest is independent of that."""
+    return turned(normals[0], normals[1], step.rho, sqrt(step.independence))
+
+
 @dataclass(frozen=True)
 class Heston(Model, name="heston"):
     """dS/S = (r - q) dt + sqrt(v) dW, dv = kappa (theta - v) dt + sigma sqrt(v) dZ, dW dZ = rho dt."""
@@ -148,7 +165,14 @@ class Heston(Model, name="heston"):
 
     feller = (Feller(speed="kappa", mean="theta", vol="sigma"),)
     transform = Transform(constants, log_cf, has_moment)
-    path_step = PathStep(advance, read_step, state_width=2, normals=2, vol_powers={"v0": 2, "theta": 2})
+    path_step = PathStep(
+        advance,
+        read_step,
+        state_width=2,
+        normals=2,
+        vol_powers={"v0": 2, "theta": 2},
+        driver=Driver(split, normals=2),
+    )
     bridge_order = 2
 
     def step_constants(self, dt: Array) -> list[Array]:
@@ -172,6 +196,7 @@ class Heston(Model, name="heston"):
             weight=weight,
             rest=self.theta * np.maximum(dt - 2 * weight, 0.0),
             independence=np.full_like(dt, 1 - rho**2),
+            rho=np.full_like(dt, rho),
         )
         return list(step)
 
@@ -185,6 +210,11 @@ class Heston(Model, name="heston"):
 
     def variance_slope(self) -> float:
         return self.rho * self.sigma if self.v0 or self.kappa * self.theta else 0.0  # or it stays at 0
+
+    def variance_ahead(self, tau: Array) -> tuple[Array, Array]:
+        kappa = max(self.kappa, 1e-30)
+        horizon = -np.expm1(-kappa * tau) / kappa
+        return self.theta * np.maximum(tau - horizon, 0.0), horizon
 
     def start_state(self) -> tuple[float, ...]:
         return 0.0, self.v0

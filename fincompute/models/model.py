@@ -88,6 +88,32 @@ def no_variate(z: Any, _attempt: int, _row: Array, _key: Key) -> Any:
     return type(z)(0)
 
 
+class Driver(NamedTuple):
+    """How a step is taken from a given move of the price's Brownian motion, as among several assets."""
+
+    split: Callable[[Reals, Reals, Any, Any], Reals]
+    """`(state, normals, variate, constants)`: the independent normals that `PathStep.advance` takes.
+
+    The first of those given is that move, standardised. The last is still the variate's.
+    """
+    normals: int
+    """How many it is given."""
+
+
+@formula
+def _as_drawn(_state: Reals, normals: Reals, _variate: Any, _constants: Any) -> Reals:
+    return normals
+
+
+ONE_FACTOR = Driver(_as_drawn, normals=1)
+
+
+@formula
+def turned(first: Any, second: Any, cosine: Any, sine: Any) -> tuple[Any, Any]:
+    """Two independent normals, as two others. It is its own inverse."""
+    return cosine * first + sine * second, sine * first - cosine * second
+
+
 class PathStep(NamedTuple):
     """How Monte Carlo moves one path through one step, as formulas for either precision.
 
@@ -111,6 +137,8 @@ class PathStep(NamedTuple):
     """
     tabled: int = 0
     """How many numbers a row lists as functions of x. `advance` gets their values in place of a variate."""
+    driver: Driver | None = None
+    """Without one, the price has no Brownian motion that another asset's could be correlated with."""
 
     @property
     def row_count(self) -> int:
@@ -162,6 +190,13 @@ class Dynamics:
     def jump_variance(self) -> float:
         """The yearly variance of x that none of `vols` accounts for."""
         return 0.0
+
+    def variance_ahead(self, tau: Array) -> tuple[Array, Array]:
+        """About how much variance x gains in such a time: a steady part, and one per unit of that now.
+
+        The variance now is the sum of the state's members after x.
+        """
+        return self.vol() ** 2 * tau, np.zeros_like(tau)
 
     def start_state(self) -> tuple[float, ...]:
         return (0.0,)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from fincompute.device.jit import Array, formula
-from fincompute.device.precision import Real
+from fincompute.device.precision import Real, quotient, sqrt
 from fincompute.models import bates, heston
 from fincompute.models.bates import Bates, JumpDiffusion, JumpStep
 from fincompute.models.clock import CALENDAR, Clock
 from fincompute.models.heston import Heston, HestonStep, Variance, integrated_variance, quadratic_exponential
-from fincompute.models.model import Feller, Key, PathStep, Reals, Transform, parameter_of
+from fincompute.models.model import Driver, Feller, Key, PathStep, Reals, Transform, parameter_of, turned
 
 
 class TwoFactors(NamedTuple):
@@ -71,6 +71,29 @@ def advance(state: Reals, normals: Reals, jumps: Real, step: TwoFactorStep) -> t
     return (x + move, next_v, next_w), bates.bridge_variance(diffusion, jump)
 
 
+@formula
+def _turned_towards(first: Real, second: Real, along: Real, across: Real) -> tuple[Real, Real]:
+    """The two normals that add up to the first, with weights in this proportion."""
+    along += type(along)(1e-15)
+    length = sqrt(along * along + across * across)
+    return turned(first, second, quotient(along, length), quotient(across, length))
+
+
+@formula
+def split(state: Reals, normals: Reals, jumps: Real, step: TwoFactorStep) -> Reals:
+    """Each variance's Brownian motion has a part in the price's, by its size and its rho."""
+    _, v, w = state
+    first = step.first.diffusion
+    variance_v = integrated_variance(v, v, first)
+    variance_w = integrated_variance(w, w, step.second)
+    part_v = first.rho * sqrt(variance_v)
+    part_w = step.second.rho * sqrt(variance_w)
+    own = first.independence * variance_v + step.second.independence * variance_w
+    z_x, both = _turned_towards(normals[0], normals[1], sqrt(own), sqrt(part_v * part_v + part_w * part_w))
+    z_v, z_w = _turned_towards(both, normals[2], part_v, part_w)
+    return z_v, z_w, bates.with_own_jumps(z_x, own, normals[3], jumps, step.first), normals[4]
+
+
 def _of_second(name: str, **changes: Any) -> Any:
     return parameter_of(Heston, name, meaning=f"{name} of the fast variance", **changes)
 
@@ -98,6 +121,7 @@ class TwoFactorBates(Bates, name="two_factor_bates"):
         normals=4,
         vol_powers=Bates.path_step.vol_powers | {"v0_2": 2, "theta_2": 2},
         variate=count_jumps,
+        driver=Driver(split, normals=5),
     )
     needs_steadying = True
 
@@ -112,6 +136,11 @@ class TwoFactorBates(Bates, name="two_factor_bates"):
         first, second = self.v0 + self.theta, self.v0_2 + self.theta_2
         slopes = first * super().variance_slope() + second * self._second().variance_slope()
         return slopes / (first + second) if first + second else 0.0
+
+    def variance_ahead(self, tau: Array) -> tuple[Array, Array]:
+        steady, horizon = super().variance_ahead(tau)
+        second_steady, second_horizon = self._second().variance_ahead(tau)
+        return steady + second_steady, (horizon + second_horizon) / 2
 
     def start_state(self) -> tuple[float, ...]:
         return 0.0, self.v0, self.v0_2

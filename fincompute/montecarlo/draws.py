@@ -7,9 +7,8 @@ import numpy as np
 from fincompute.device.jit import Array, formula, routine
 from fincompute.device.normals import Four, box_muller
 from fincompute.device.philox import fraction, random_words
-from fincompute.device.precision import Real
 from fincompute.device.team import lanes
-from fincompute.models.model import Key
+from fincompute.models.model import Key, turned
 from fincompute.montecarlo.columns import HALF, QUARTER, TILE, TILE_BITS, read_lane, write_lane
 from fincompute.montecarlo.sobol import POINT_BITS, Bridge, normal_quantile, scramble, signed_tail
 
@@ -117,15 +116,9 @@ def draw_outline(key: Key, bridge: Bridge, spare: Array, outline: Array) -> None
                     moves[i] += weight * spare[i]
 
 
-@formula
-def split_move(rest: Real, z: Real, cosine: Real, sine: Real) -> tuple[Real, Real]:
-    """From the standardised move that is left of a segment: the next step's normal, and what is left then."""
-    return cosine * rest + sine * z, sine * rest - cosine * z
-
-
 @routine
 def bridge_row(key: Key, turn: Array, rest: Array, out: Array) -> None:
-    """A step's normals, which it takes out of the `rest` of its segment."""
+    """A step's normals, which it takes out of the `rest` of its segment's standardised move."""
     cosine = turn[0]
     sine = turn[1]
     if sine == 0:
@@ -134,7 +127,7 @@ def bridge_row(key: Key, turn: Array, rest: Array, out: Array) -> None:
     else:
         draw_row(key, False, out)
         for i in lanes(TILE):
-            out[i], rest[i] = split_move(rest[i], out[i], cosine, sine)
+            out[i], rest[i] = turned(rest[i], out[i], cosine, sine)
 
 
 @formula
@@ -143,9 +136,9 @@ def bridge_lane(normals: Four, turn: Array, rest: Array, lane: int) -> Four:
     cosine = turn[0]
     sine = turn[1]
     before = read_lane(rest, lane)
-    a, rest_a = split_move(before[0], normals[0], cosine, sine)
-    b, rest_b = split_move(before[1], normals[1], cosine, sine)
-    c, rest_c = split_move(before[2], normals[2], cosine, sine)
-    d, rest_d = split_move(before[3], normals[3], cosine, sine)
+    a, rest_a = turned(before[0], normals[0], cosine, sine)
+    b, rest_b = turned(before[1], normals[1], cosine, sine)
+    c, rest_c = turned(before[2], normals[2], cosine, sine)
+    d, rest_d = turned(before[3], normals[3], cosine, sine)
     write_lane(rest, lane, (rest_a, rest_b, rest_c, rest_d))
     return a, b, c, d

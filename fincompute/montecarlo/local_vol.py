@@ -13,7 +13,7 @@ import numpy as np
 
 from fincompute.device.jit import Array, formula
 from fincompute.device.precision import Real, log1p, quotient
-from fincompute.models.model import Dynamics, PathStep, Reals
+from fincompute.models.model import ONE_FACTOR, Dynamics, PathStep, Reals
 from fincompute.montecarlo.tables import as_columns, interpolated, nodes_for
 from fincompute.surface.local_variance import LocalVariance
 
@@ -73,7 +73,9 @@ def advance(state: Reals, normals: Reals, entries: Reals, _constants: int) -> tu
 class LocalVol(LocalVariance, Dynamics):
     """A surface's own diffusion."""
 
-    path_step = PathStep(advance, no_constants, state_width=1, normals=1, vol_powers={}, tabled=2)
+    path_step = PathStep(
+        advance, no_constants, state_width=1, normals=1, vol_powers={}, tabled=2, driver=ONE_FACTOR
+    )
 
     def __repr__(self) -> str:
         return f"LocalVol({self.surface})"

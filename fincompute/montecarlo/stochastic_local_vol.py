@@ -15,7 +15,8 @@ from fincompute.device.jit import Array, formula
 from fincompute.device.precision import Real, quotient, sqrt
 from fincompute.models.heston import Heston, HestonStep, integrated_variance, quadratic_exponential
 from fincompute.models.heston import read_step as read_heston_step
-from fincompute.models.model import PathStep, Reals
+from fincompute.models.heston import split as split_heston
+from fincompute.models.model import Driver, PathStep, Reals
 from fincompute.montecarlo.local_vol import Expansion, LocalVol, expand
 from fincompute.montecarlo.tables import NODES, as_columns
 
@@ -56,6 +57,7 @@ def levered(step: LeveredStep, leverage: Real) -> HestonStep:
         plain.weight,
         square * plain.rest,
         square * plain.independence,
+        plain.rho,
     )
 
 
@@ -80,6 +82,11 @@ def advance(state: Reals, normals: Reals, entries: Reals, step: LeveredStep) -> 
     growth = variance * ((real(1) + skew) * variance + leverage * step.covariance)
     chord = real(1) + skew * shock
     return (x + (move + skew * (shock * shock - variance - growth)), next_v), variance * chord * chord
+
+
+@formula
+def split(state: Reals, normals: Reals, entries: Reals, step: LeveredStep) -> Reals:
+    return split_heston(state, normals, entries, step.heston)
 
 
 def levered_constants(
@@ -109,13 +116,21 @@ class LeveredHeston(LocalVol):
     log_means: Mapping[float, Array] = field(default_factory=dict, compare=False)
     """By stretch: ln E[v | x], by step and node."""
 
-    path_step = PathStep(advance, read_step, state_width=2, normals=2, vol_powers={}, tabled=3)
+    path_step = PathStep(
+        advance, read_step, state_width=2, normals=2, vol_powers={}, tabled=3, driver=Driver(split, normals=2)
+    )
 
     def __repr__(self) -> str:
         return f"StochasticLocalVol({self.surface}, {self.heston})"
 
     def start_state(self) -> tuple[float, ...]:
         return self.heston.start_state()
+
+    def variance_ahead(self, tau: Array) -> tuple[Array, Array]:
+        """Heston's, scaled to the surface's vol."""
+        steady, horizon = self.heston.variance_ahead(tau)
+        scale = self.vol() ** 2 * tau / np.maximum(steady + horizon * self.heston.v0, 1e-30)
+        return scale * steady, scale * horizon
 
     def longest_step(self, tau: float) -> float:
         """Where v is often near 0, a few paths take most of the variance, in strides across the leverage."""
