@@ -16,6 +16,7 @@ from .jobs.economy import solve_economy as solve_economy
 from .jobs.estimation import estimate_economy as estimate_economy
 from .jobs.price import simulate_paths as simulate_paths
 from .jobs.price import simulate_price as simulate_price
+from .jobs.price.assets import Assets as Assets
 from .jobs.price.stochastic_local_vol import StochasticLocalVol as StochasticLocalVol
 from .jobs.recalibration import recalibrate as recalibrate
 from .jobs.var import value_at_risk as value_at_risk

@@ -49,7 +49,7 @@ def nap(seconds: float) -> None:
 
 
 def for_paths(job) -> Sleeps:
-    task = PricingTask([job.market()[0]], job.contracts(), job, "cpu")
+    task = PricingTask(job.market()[0].assets, job.contracts(), job, "cpu")
     sample = PathBatch(2**20, 2**20 + 2**26 // task.path_work)
     seconds = timed(partial(compute, task, sample)) / (sample.stop - sample.start)
     sleeper = partial(_paths, seconds, compute(task, sample))

@@ -73,7 +73,8 @@ def _flattened(
         if option.file_only or is_the_outer_jobs:
             continue
         yield FlatSetting((*path, name), (*shown, name), field, _help_of(settings, name))
-        for table in set(tables_in(field.annotation)):
+        # A table that comes only in lists has no options of its own, since none could say which is meant.
+        for table in set(tables_in(field.annotation)).intersection(forms_of(field.annotation)):
             yield from _flattened(table, (*path, name), shown if option.flat else (*shown, name))
 
 

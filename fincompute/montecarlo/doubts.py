@@ -9,6 +9,7 @@ from fincompute.device.jit import Array
 from fincompute.models.model import Dynamics
 from fincompute.montecarlo.law import has_transform, log_moment
 from fincompute.montecarlo.simulation import PriceSimulation
+from fincompute.montecarlo.together import Together
 
 
 def statuses(simulation: PriceSimulation) -> Array:
@@ -37,6 +38,8 @@ def _has_heavy_tail(model: Dynamics, tau: float, paths: int) -> bool:
     For a lognormal price, the measure is the variance of its logarithm. Other laws may lack a second moment,
     so it is taken from the moment of order 1.5.
     """
+    if isinstance(model, Together):
+        return any(_has_heavy_tail(member, tau, paths) for member in model.members)
     if not has_transform(model):
         return False
     measure = 8 / 3 * log_moment(model, 1.5, float(model.own_time(np.array(tau))))

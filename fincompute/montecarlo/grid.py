@@ -37,12 +37,13 @@ class TimeGrid(NamedTuple):
     marks: Array
     """0, and the times that a contract or a model fixes. The others only divide the gaps."""
 
-    def after(self, elapsed: float) -> "TimeGrid":
-        """The same steps and dates, so many years later."""
+    def after(self, elapsed: float, fixed: Array | None = None) -> "TimeGrid":
+        """The same steps and dates, so many years later. The times between the `fixed` marks keep in step."""
         if not elapsed:
             return self
-        marks = np.maximum(self.marks - elapsed, AT_ONCE * self.marks)
-        times, kept = (np.interp(each, self.marks, marks) for each in (self.times, self.kept))
+        fixed = self.marks if fixed is None else fixed
+        moved = np.maximum(fixed - elapsed * (fixed > 0), AT_ONCE * fixed)
+        times, kept, marks = (np.interp(each, fixed, moved) for each in (self.times, self.kept, self.marks))
         return TimeGrid(times, kept, self.continuous, marks)
 
     def dates(self, times: Array | float) -> Array:

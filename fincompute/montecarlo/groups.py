@@ -12,6 +12,7 @@ from fincompute.montecarlo.contracts import Monitoring, Underlying
 from fincompute.montecarlo.contracts.base import Terms
 from fincompute.montecarlo.curve import Asset
 from fincompute.montecarlo.grid import TimeGrid
+from fincompute.montecarlo.hooks import PayoffFunction
 from fincompute.montecarlo.outlook import Outlook
 from fincompute.montecarlo.payoffs import AMOUNTS, Claim
 from fincompute.montecarlo.smoothing import Sharpness, barrier_sharpness, note_sharpness, sharpness_of
@@ -54,7 +55,7 @@ class Groups:
         numbers = {monitoring: number for number, monitoring in enumerate(members)}
         self.group_of = np.array([numbers[monitoring] for monitoring, _ in terms])
         self.places = self.group_of.argsort(kind="stable").argsort()
-        self.functions = list(dict.fromkeys(each.function for each in members if each.function))
+        self.functions = list(dict.fromkeys(_function_of(each) for each in members if each.function))
 
     @property
     def has_jumps(self) -> bool:
@@ -74,7 +75,7 @@ class Groups:
         """The most numbers that a user's function reads and writes for a path."""
         return max(
             (
-                (len(each.terms) + grid.date_count(each)) * (2 if each.statistic == CASH_FLOWS else 1)
+                (len(each.terms) + grid.date_count(each)) * _listed_columns(each)
                 for each in self.monitorings
                 if each.function
             ),
@@ -121,9 +122,10 @@ class Groups:
             smooth = [view.smooth for view in valuation.views]
             for number, outlook in enumerate(self.outlooks):
                 if outlook.is_digital and any(smooth):
-                    claims[number, smooth, -1] = sharpness_of(
-                        outlook.claim.strike * outlook.digital_width(valuation.bump)
-                    )[0]
+                    scale = outlook.monitoring.underlying.size or outlook.claim.strike
+                    claims[number, smooth, -1] = sharpness_of(scale * outlook.digital_width(valuation.bump))[
+                        0
+                    ]
             at_expiry = valuation.discounts[:, expiries[self.group_of]]
             claims[..., AMOUNTS] *= (at_expiry / at_expiry[0]).T[..., None]
         placed = np.empty(claims.shape, valuation.dtype)
@@ -168,7 +170,7 @@ class Groups:
                 side=monitoring.side,
                 continuous=continuous,
                 error_order=model.bridge_order if extrapolated else 0,
-                function=self.functions.index(monitoring.function) if monitoring.function else 0,
+                function=self.functions.index(_function_of(monitoring)) if monitoring.function else 0,
             )
             groups.append(group)
             dates += [fine, coarse]
@@ -180,6 +182,18 @@ class Groups:
             first_claim = group.end_claim
             first_date = group.end_date
         return groups, dates, leans, sharpness, terms
+
+
+def _function_of(monitoring: Monitoring) -> PayoffFunction:
+    assert monitoring.function
+    underlying = monitoring.underlying
+    return PayoffFunction(monitoring.function, len(underlying.initial) if underlying.on == "each" else 0)
+
+
+def _listed_columns(monitoring: Monitoring) -> int:
+    """A date has a price, any payment, and then the price of each asset if the function sees them all."""
+    assets = _function_of(monitoring).assets
+    return assets + (2 if assets or monitoring.statistic == CASH_FLOWS else 1)
 
 
 def _leans(outlook: Outlook, times: Array) -> Array:

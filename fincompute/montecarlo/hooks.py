@@ -10,10 +10,11 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from types import CellType, CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
+from numba.extending import intrinsic
 
 from fincompute.core.errors import InputError
 from fincompute.device.jit import POLICY, Array, formula, on_gpu, routine
@@ -21,6 +22,7 @@ from fincompute.device.launch import Plugin
 from fincompute.device.reach import enclosed_values, referenced_globals
 from fincompute.device.team import lanes
 from fincompute.models.model import Key
+from fincompute.montecarlo.walk import STEP
 
 LIBRARIES = ("numpy", "numba")
 """numba knows their functions already."""
@@ -28,15 +30,23 @@ LIBRARIES = ("numpy", "numba")
 _plugins: dict[Any, Plugin] = {}
 
 
-def plugin_for(step: Callable[..., None] | None, functions: list[Any], dtype: str) -> Plugin:
+class PayoffFunction(NamedTuple):
+    function: Callable[..., float | None]
+    assets: int
+    """How many columns its prices have, or 0 if they are a plain list."""
+
+
+def plugin_for(steps: tuple[Callable[..., None], ...], functions: list[PayoffFunction], dtype: str) -> Plugin:
     """`hooks(task, key, row, inputs, outputs)`. A payoff's input rows start with `key.draw` prices."""
-    versions = tuple(map(definition_of, functions))
-    if (step, versions, dtype) not in _plugins:
-        hooks = _step_only(step) if step else _nothing
-        for task, (function, version) in enumerate(zip(functions, versions, strict=True)):
-            hooks = _with_payoff(hooks, task, _compiled(function, dtype), version)
-        _plugins[step, versions, dtype] = Plugin(hooks, _signature(dtype))
-    return _plugins[step, versions, dtype]
+    versions = tuple((definition_of(function), assets) for function, assets in functions)
+    if (steps, versions, dtype) not in _plugins:
+        hooks = _step_only(steps[0]) if steps else _nothing
+        for kind, step in enumerate(steps[1:], 1):
+            hooks = _with_step(hooks, STEP - kind, step)
+        for task, (payoff, (version, _)) in enumerate(zip(functions, versions, strict=True)):
+            hooks = _with_payoff(hooks, task, _compiled(payoff, dtype), _reader(payoff.assets), version)
+        _plugins[steps, versions, dtype] = Plugin(hooks, _signature(dtype))
+    return _plugins[steps, versions, dtype]
 
 
 @cache
@@ -58,27 +68,65 @@ def _step_only(step: Callable[..., None]) -> Any:
     return model_step
 
 
+def _with_step(others: Any, number: int, step: Callable[..., None]) -> Any:
+    @routine
+    def other_step(task: int, key: Key, constants: Array, normals: Array, state: Array) -> None:
+        if task == number:
+            step(key, constants, normals, state)
+        else:
+            others(task, key, constants, normals, state)
+
+    return other_step
+
+
+@cache
+def _reader(assets: int) -> Any:
+    """An intrinsic of `(row, dates)` that gives a function its prices. A GPU has no `reshape`."""
+
+    def read(_typing: Any, row: Any, _dates: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            given = context.make_array(row)(context, builder, arguments[0])
+            dates = arguments[1]
+            size = dates.type(row.dtype.bitwidth // 8)
+            data, shape, strides = given.data, [dates], [size]
+            if assets:
+                data = builder.gep(data, [builder.add(dates, dates)])
+                shape = [dates, dates.type(assets)]
+                strides = [builder.mul(size, shape[1]), size]
+            prices = context.make_array(signature.return_type)(context, builder)
+            context.populate_array(
+                prices, data=data, shape=shape, strides=strides, itemsize=size, meminfo=None
+            )
+            return prices._getvalue()
+
+        return row.copy(ndim=2 if assets else 1)(row, numba.int64), build
+
+    return intrinsic(read)
+
+
 def takes_payments(function: Callable[..., Any]) -> bool:
     """Whether a payoff is a function of `(prices, payments)`."""
     return function.__code__.co_argcount - len(function.__defaults__ or ()) == 2
 
 
-def _with_payoff(others: Any, number: int, function: Any, version: str) -> Any:
+def _with_payoff(others: Any, number: int, function: Any, read: Any, version: str) -> Any:
     @routine
     def payoff(task: int, key: Key, out: Array, prices: Array, state: Array) -> None:
         _ = version  # which makes it part of the key of the disk cache
         if task == number:
             for i in lanes(len(out)):
                 row = prices[i]
-                out[i] = function(row[: key.draw], row[key.draw : 2 * key.draw])
+                out[i] = function(read(row, key.draw), row[key.draw : 2 * key.draw])
         else:
             others(task, key, out, prices, state)
 
     return payoff
 
 
-def _compiled(function: FunctionType, dtype: str) -> Any:
+def _compiled(payoff: PayoffFunction, dtype: str) -> Any:
     """On a CPU it may allocate, and an exception gives NaN, which the result then refuses."""
+    function: Any = payoff.function
+    real = numba.from_dtype(np.dtype(dtype))
     checking = numba.njit(**POLICY, _nrt=True, boundscheck=True)
     checked = _with_payments(function, checking)
 
@@ -91,11 +139,14 @@ def _compiled(function: FunctionType, dtype: str) -> Any:
             return math.nan
 
     try:
-        guarded.compile((numba.from_dtype(np.dtype(dtype))[::1],) * 2)
+        guarded.compile((real[:, ::1] if payoff.assets else real[::1], real[::1]))
     except numba.NumbaError as error:
+        columns = " Its prices have a row a date and a column an asset, unless it has `on`." * bool(
+            payoff.assets
+        )
         raise InputError(
             f"numba cannot compile the payoff {function.__name__}. It may use loops, math, NumPy and "
-            f"other such functions, and must return one number.\n{str(error)[:800]}"
+            f"other such functions, and must return one number.{columns}\n{str(error)[:800]}"
         ) from None
     return guarded
 

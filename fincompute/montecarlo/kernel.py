@@ -14,9 +14,9 @@ from fincompute.device.launch import TeamKernel
 from fincompute.device.team import lanes, leads, sync, team_sum, unsigned
 from fincompute.models.model import Key
 from fincompute.montecarlo.columns import HALF, TILE
-from fincompute.montecarlo.draws import PathRange, for_asset, item_range
+from fincompute.montecarlo.draws import PathRange, item_range
 from fincompute.montecarlo.moments import CROSS, SHIFT, SQUARES, SUM
-from fincompute.montecarlo.scratch import TileRows, fill
+from fincompute.montecarlo.scratch import TileRows, fill, rows_of
 from fincompute.montecarlo.sobol import Bridge
 from fincompute.montecarlo.valuing import Payoffs, UnderlyingRows, observe_view, read_group, value_claim
 from fincompute.montecarlo.walk import Steps, Walk
@@ -25,8 +25,6 @@ from fincompute.montecarlo.walk import Steps, Walk
 class ViewTable(NamedTuple):
     """The `views.Views`, as arrays."""
 
-    assets: Array
-    """By group, the one that it watches."""
     scenarios: Array
     """By view."""
     bumps: Array
@@ -39,16 +37,25 @@ class ViewTable(NamedTuple):
     """Likewise."""
 
 
+class Tally(NamedTuple):
+    """How a tile counts towards an item's sums."""
+
+    size: int
+    """Its paths, or its pairs."""
+    mirrored: bool
+    fresh: bool
+    """Whether it is the item's first."""
+
+
 @formula
 def observe_group(
     hooks: Any, key: Key, views: ViewTable, payoffs: Payoffs, number: int, tile: TileRows
 ) -> None:
     """Fill the tile's `statistics` and `alive`."""
-    asset = views.assets[number]
     for view in range(np.int32(len(views.rows))):
-        watched = unsigned(views.scenarios[view]), unsigned(asset)
+        watched = unsigned(views.scenarios[view]), unsigned(0)
         bump = views.bumps[number, view]
-        rows = UnderlyingRows(for_asset(key, asset), tile.log_returns[watched], tile.variances[watched], bump)
+        rows = UnderlyingRows(key, tile.log_returns[watched], tile.variances[watched], bump, type(bump)(0))
         observe_view(hooks, rows, payoffs, number, view, tile)
 
 
@@ -117,6 +124,24 @@ def add_to_sums(values: Array, count: int, fresh: bool, sums: Array) -> None:
 
 
 @formula
+def add_group(
+    views: ViewTable, payoffs: Payoffs, number: int, tally: Tally, tile: TileRows, sums: Array
+) -> None:
+    """Add each of a group's contracts to an item's sums, once the group has been observed."""
+    group = read_group(payoffs.groups[number])
+    for claim in range(group.first_claim, group.end_claim):
+        find_quantities(views, payoffs, claim, group.error_order, tally.mirrored, tile)
+        add_to_sums(tile.values, tally.size, tally.fresh, sums[claim])
+
+
+@formula
+def tally_of(paths: PathRange, item: int, first: int) -> Tally:
+    """For the item's tile that starts at this path."""
+    start, stop = item_range(paths, item)
+    return Tally(min(TILE, stop - first) >> paths.mirrored, paths.mirrored, first == start)
+
+
+@formula
 def clear_today(tile: TileRows) -> None:
     """Date 0 is today, when nothing has moved. No walk writes it."""
     scenarios, assets, dates, _ = tile.variances.shape
@@ -147,18 +172,7 @@ def pricing_kernel(walk: Walk) -> TeamKernel:
         """Fill `sums[item]`. To keep the paths, give the log returns a part for each item, not each slot."""
         own = unsigned(slot)
         kept = unsigned(item) if len(scratch.log_returns) == len(sums) else own
-        tile = TileRows(
-            scratch.normals[own],
-            scratch.outline[own],
-            scratch.state[own],
-            scratch.log_returns[kept],
-            scratch.variances[own],
-            scratch.statistics[own],
-            scratch.alive[own],
-            scratch.values[own],
-            scratch.spare[own],
-            scratch.prices[own],
-        )
+        tile = rows_of(scratch, own, kept, own, own)
         clear_today(tile)
 
         start, stop = item_range(paths, item)
@@ -167,13 +181,10 @@ def pricing_kernel(walk: Walk) -> TeamKernel:
         while first < stop:
             key = Key(paths.seed, first, 0, replicate)
             walk(hooks, key, paths.mirrored, steps, bridge, tile)
-            count = min(TILE, stop - first) >> paths.mirrored
+            tally = tally_of(paths, item, first)
             for number in range(np.int32(len(payoffs.groups))):
                 observe_group(hooks, key, views, payoffs, unsigned(number), tile)
-                group = read_group(payoffs.groups[unsigned(number)])
-                for claim in range(group.first_claim, group.end_claim):
-                    find_quantities(views, payoffs, claim, group.error_order, paths.mirrored, tile)
-                    add_to_sums(tile.values, count, first == start, sums[unsigned(item), claim])
+                add_group(views, payoffs, unsigned(number), tally, tile, sums[unsigned(item)])
             first += TILE
 
     return price_tiles

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import Field, PositiveFloat, model_validator
 
-from fincompute.core.settings import Precision, Seed, Settings
+from fincompute.core.settings import KeyedIfSet, Precision, Seed, Settings
 from fincompute.montecarlo.contracts import StepCount
 from fincompute.montecarlo.draws import REPLICATES
 from fincompute.montecarlo.sobol import POINT_BITS
@@ -16,6 +16,7 @@ Sampling: TypeAlias = Literal[
 GAINS = {"plain": 1, "antithetic": 2, "sobol": 16, "control": 4, "antithetic+control": 8, "sobol+control": 64}
 """About how many plain paths each path is worth."""
 
+GREEKS = ("delta", "gamma", "vega", "rho", "theta")
 DEFAULT_PATHS = 10**6
 MOST_PATHS = 10**15
 
@@ -34,7 +35,12 @@ class SimulationSettings(Settings):
     steps: StepCount | None = None
     """The fewest time steps to the last expiry. By default the model chooses."""
     greeks: bool = False
-    """Also give delta, gamma and vega, each with its standard error."""
+    """Also give delta, gamma and vega, each with its standard error. Several assets each have their own,
+    and there are slopes in their correlations too."""
+    all_greeks: Annotated[bool, KeyedIfSet] = False
+    """Those, and rho and theta."""
+    regression_paths: Annotated[Annotated[int, Field(ge=1, le=MOST_PATHS)] | None, KeyedIfSet] = None
+    """On how many other paths early exercise is learnt. By default it grows as the root of paths."""
 
     @model_validator(mode="after")
     def _has_enough_points(self) -> Self:
@@ -43,6 +49,11 @@ class SimulationSettings(Settings):
                 f"with Sobol points, paths must be at most {self.possible_paths:,}, not {self.paths:,}"
             )
         return self
+
+    @property
+    def greek_names(self) -> tuple[str, ...]:
+        """Those that are asked for."""
+        return GREEKS if self.all_greeks else GREEKS[:3] if self.greeks else ()
 
     @property
     def mirrored(self) -> bool:
@@ -86,7 +97,10 @@ class SimulationSettings(Settings):
         most = GAINS[self.sampling] * self.most_paths
         return most if self.target_stderr is None else int(min(most**0.5, spread / self.target_stderr) ** 2)
 
-    def bump(self, paths: int) -> float:
-        """The move behind a Greek, as a share of the vol. It shrinks to keep its bias below the error."""
-        bump: float = 0.5 * float(paths) ** (-1 / 3 if self.replicates > 1 else -1 / 5)
+    def bump(self, paths: int, smooth: bool = True) -> float:
+        """The move behind a Greek, as a share of the vol. It shrinks to keep its bias below the error.
+
+        With Sobol points that falls faster, if the payoffs are `smooth`.
+        """
+        bump: float = 0.5 * float(paths) ** (-1 / 3 if self.replicates > 1 and smooth else -1 / 5)
         return max(bump, 2.0**-5) if self.dtype == "float32" else bump

@@ -13,6 +13,7 @@ from fincompute.montecarlo.smoothing import widths_on
 from fincompute.montecarlo.statistics import (
     AUTOCALL,
     CLIPPED_RETURNS,
+    EXERCISE,
     EXTREME,
     KNOCK_IN,
     KNOCK_OUT,
@@ -24,6 +25,8 @@ from fincompute.montecarlo.views import SMALLEST_VOL
 
 NEAREST_EXTREME = 2.0**-8
 """In standard deviations at expiry. Delta does not jump at the extreme so far, so a bump may cross it."""
+EXERCISE_BUMP = 4
+"""A bump changes when some paths are exercised, which makes a gamma noisy unless it is so much wider."""
 
 
 class Outlook(NamedTuple):
@@ -62,7 +65,8 @@ class Outlook(NamedTuple):
         statistic = self.monitoring.statistic
         if statistic == SQUARED_RETURNS:
             return self.claim.slope * self._total_vol()
-        return self.claim.slope * (1.0 if statistic in (CLIPPED_RETURNS, AUTOCALL) else self.asset.curve.spot)
+        level = self.monitoring.underlying.size or self.asset.curve.spot
+        return self.claim.slope * (1.0 if statistic in (CLIPPED_RETURNS, AUTOCALL) else level)
 
     def spread(self) -> float:
         """A guess at the payoff's standard deviation."""
@@ -78,7 +82,7 @@ class Outlook(NamedTuple):
         if monitoring.dates == () and monitoring.statistic != RANGE:
             return True
         if claim.strike <= 0 and claim.sign * claim.slope <= 0:  # a put that never pays, or a digital
-            return True
+            return not monitoring.underlying.size
         if monitoring.statistic in (CLIPPED_RETURNS, SQUARED_RETURNS):
             least, most = ReturnTerms(*monitoring.terms).reach(monitoring.statistic, len(monitoring.times()))
             return most <= max(least, claim.floor)
@@ -131,7 +135,9 @@ class Outlook(NamedTuple):
 
         times = monitoring.times()
         rooms = [share_of_vol(monitoring.tau)]
-        if monitoring.sees_today:
+        if monitoring.statistic == EXERCISE:
+            rooms = [min(EXERCISE_BUMP * rooms[0], 0.25)]
+        elif monitoring.sees_today:
             rooms.append(0.9 * self.clearance())
         elif len(times):
             rooms.append(short_of(self.clearance(), times[0]))

@@ -40,7 +40,13 @@ LEAST_MEAN = 1e-3
 """Of the mean variance over all particles. It bounds the leverage where they have no variance left."""
 
 _STEP = LeveredHeston.path_step
-_take_step = step_over_rows(LeveredHeston)
+_take_step = step_over_rows(LeveredHeston, False)
+
+
+class ParticleRun(NamedTuple):
+    asset: int
+    stretch: float
+    """A factor on its implied vols."""
 
 
 class Swarm(NamedTuple):
@@ -54,39 +60,36 @@ class Swarm(NamedTuple):
 
 def particle_count(task: PricingTask) -> int:
     """Most tasks need none. A target takes more, since no number of paths makes up for too few."""
-    if task.model_type is not LeveredHeston:
+    if not _levered(task):
         return 0
     method = task.method
     wanted = 2 * method.plain_paths(task.spread) if method.target_stderr else method.most_paths / 2
     return FEWEST_PARTICLES * max(1, math.ceil(min(wanted, MOST_PARTICLES) / FEWEST_PARTICLES))
 
 
-def stretches_for(task: PricingTask) -> list[float]:
-    """Of the implied vols, at which the task needs a run of particles."""
-    if not particle_count(task):
-        return []
-    return [1.0, 1 + VEGA_STRETCH, 1 - VEGA_STRETCH] if task.method.greeks else [1.0]
+def runs_for(task: PricingTask) -> list[ParticleRun]:
+    """Those that the task needs. An asset's leverage does not depend on the others."""
+    stretches = [1.0, 1 + VEGA_STRETCH, 1 - VEGA_STRETCH] if task.method.greek_names else [1.0]
+    return [ParticleRun(asset, stretch) for asset in _levered(task) for stretch in stretches]
 
 
-def find_means(task: PricingTask, stretch: float) -> Array:
-    """One such run."""
-    model = replace(_model_of(task), stretch=stretch)
-    dt = np.diff(model.own_time(task.grid.times))
-    return log_mean_variances(model, dt, particle_count(task), task.seed)
+def find_means(task: PricingTask, run: ParticleRun) -> Array:
+    model = _levered(task)[run.asset]
+    dt = np.diff(task.clock_of(model, task.assets, task.grid)(task.grid.times))
+    return log_mean_variances(replace(model, stretch=run.stretch), dt, particle_count(task), task.seed)
 
 
-def give_means(task: PricingTask, stretch: float, log_means: Array) -> None:
+def give_means(task: PricingTask, run: ParticleRun, log_means: Array) -> None:
     """Let the task's paths move by what that run found."""
-    model = _model_of(task)
+    model = _levered(task)[run.asset]
+    model = replace(model, log_means={**model.log_means, run.stretch: log_means})
     task.assets = [
-        task.assets[0]._replace(model=replace(model, log_means={**model.log_means, stretch: log_means}))
+        each._replace(model=model) if asset == run.asset else each for asset, each in enumerate(task.assets)
     ]
 
 
-def _model_of(task: PricingTask) -> LeveredHeston:
-    [(model, _)] = task.assets
-    assert isinstance(model, LeveredHeston)
-    return model
+def _levered(task: PricingTask) -> dict[int, LeveredHeston]:
+    return {asset: model for asset, (model, _) in enumerate(task.assets) if isinstance(model, LeveredHeston)}
 
 
 def log_mean_variances(model: LeveredHeston, dt: Array, particles: int, seed: int) -> Array:

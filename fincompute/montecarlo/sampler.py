@@ -14,20 +14,18 @@ from fincompute.device.launch import slot_count
 from fincompute.montecarlo.columns import QUARTER, TILE
 from fincompute.montecarlo.draws import PathRange
 from fincompute.montecarlo.hooks import plugin_for
+from fincompute.montecarlo.joint.launch import JointLaunch
 from fincompute.montecarlo.kernel import pricing_kernel
 from fincompute.montecarlo.lognormal import price_terminal
 from fincompute.montecarlo.moments import Moments
-from fincompute.montecarlo.scratch import TileRows
-from fincompute.montecarlo.sobol import NO_BRIDGE, SEGMENTS, build_bridge
+from fincompute.montecarlo.scratch import MOST_SCRATCH_BYTES, QUEUED_TEAMS, TileRows
 from fincompute.montecarlo.task import PricingTask
 from fincompute.montecarlo.walk import step_over_rows, walk_in_registers, walk_over_rows
 
 MOST_ITEMS = 2048  # in a launch; a GPU rounds it up, to give each multiprocessor the same number
 MOST_SUMS = 2**19  # in a launch, over all its items, contracts and quantities
-MOST_SCRATCH_BYTES = 2**31
 THREAD_WORK = 2**17  # steps; fewer are not worth waking a thread for
 TEAM_SIZE = QUARTER  # a thread for each lane
-QUEUED_TEAMS = 16  # for each multiprocessor
 
 
 class PathBatch(NamedTuple):
@@ -54,9 +52,12 @@ def log_returns(device: Device, task: PricingTask, count: int) -> Array:
     times = len(task.grid.kept)
     assets = len(task.assets)
     items = tiles * paths.replicates
-    kept = device.scratch((items, task.scenario_count, assets, times, TILE), task.method.dtype)
-    scratch = _scratch(device, task, slot_count(device, items, queued=QUEUED_TEAMS))
-    _launch(device, task, paths, 0.0, scratch._replace(log_returns=kept), _sums(device, task, items))
+    if task.is_joint:
+        kept = JointLaunch(device, task, 0.0).walk(paths, items)[0].log_returns
+    else:
+        kept = device.scratch((items, task.scenario_count, assets, times, TILE), task.method.dtype)
+        scratch = _scratch(device, task, slot_count(device, items, queued=QUEUED_TEAMS))
+        _launch(device, task, paths, 0.0, scratch._replace(log_returns=kept), _sums(device, task, items))
     twins = 1 + paths.mirrored
     by_tile: Array = device.get(kept)[:, 0].reshape(tiles, paths.replicates, assets, times, twins, -1)
     # Paths go by tile, column, twin and replicate, so that twins are neighbours.
@@ -70,14 +71,24 @@ def compute(task: PricingTask, batch: PathBatch) -> BatchMoments:
     items = -(-(paths.stop - paths.start) // paths.item_paths) * paths.replicates
     grain = -(-THREAD_WORK // (paths.item_paths * task.path_work))
     slots = slot_count(device, items, grain=grain, queued=QUEUED_TEAMS)
-    bump = task.method.bump(max(batch.stop, batch.round_stop))
+    bump = task.bump(max(batch.stop, batch.round_stop))
     sums = _sums(device, task, items)
-    if task.is_terminal:
-        rows = device.scratch((slots, TILE), task.method.dtype)
-        option = device.put(task.terminal())
-        price_terminal(device, items, paths, option, rows, sums, slots=slots, team_size=TEAM_SIZE)
-    else:
-        _launch(device, task, paths, bump, _scratch(device, task, slots), sums)
+    try:
+        if task.is_terminal:
+            rows = device.scratch((slots, TILE), task.method.dtype)
+            option = device.put(task.terminal())
+            price_terminal(device, items, paths, option, rows, sums, slots=slots, team_size=TEAM_SIZE)
+        elif task.is_joint:
+            JointLaunch(device, task, bump).price(paths, slots, sums)
+        else:
+            _launch(device, task, paths, bump, _scratch(device, task, slots), sums)
+    except numba.NumbaError as error:
+        if not (task.groups.functions and device.kind == "cuda"):
+            raise
+        raise InputError(
+            "a payoff function does not compile for the GPU, where it may not make arrays. Write it as a "
+            "loop, or choose the device 'cpu'."
+        ) from error
     return _merge(task, paths, bump, device.get(sums), device.label)
 
 
@@ -122,23 +133,7 @@ def _sums(device: Device, task: PricingTask, items: int) -> Array:
 
 def _scratch(device: Device, task: PricingTask, slots: int) -> TileRows:
     """For as many of the slots as memory allows."""
-    step = task.model_type.path_step
-    assets = len(task.assets)
-    dates = len(task.grid.kept)
-    segments = min(task.step_count, SEGMENTS) if task.method.replicates > 1 else 0
-    looks = task.view_count * (1 + task.grid.continuous)
-    shapes = {
-        "normals": (assets, step.normals, TILE),
-        "outline": (segments, assets * step.normals, TILE),
-        "state": (task.scenario_count, assets, step.row_count, TILE),
-        "log_returns": (task.scenario_count, assets, dates, TILE),
-        "variances": (task.scenario_count, assets, dates if task.grid.continuous else 0, TILE),
-        "statistics": (looks, TILE),
-        "alive": (looks, TILE),
-        "values": (task.quantity_count + task.view_count - task.views.direct, TILE),
-        "spare": (2, TILE),
-        "prices": (TILE, task.groups.listed_count(task.grid)),
-    }
+    shapes = task.row_shapes()
     dtype = np.dtype(task.method.dtype)
     slots = max(1, min(slots, MOST_SCRATCH_BYTES // (sum(map(math.prod, shapes.values())) * dtype.itemsize)))
     return TileRows(**{name: device.scratch((slots, *shape), dtype) for name, shape in shapes.items()})
@@ -147,22 +142,15 @@ def _scratch(device: Device, task: PricingTask, slots: int) -> TileRows:
 def _launch(
     device: Device, task: PricingTask, paths: PathRange, bump: float, scratch: TileRows, sums: Array
 ) -> None:
-    model: type = task.model_type
+    """The plain kernel, of one asset."""
+    model: type = type(task.assets[0].model)
     on_gpu = device.kind == "cuda"
     kernel = pricing_kernel(walk_in_registers(model) if on_gpu else walk_over_rows)
-    hooks = plugin_for(None if on_gpu else step_over_rows(model), task.groups.functions, task.method.dtype)
-    bridge = build_bridge(task.grid.times, scratch.outline.shape[2]) if paths.replicates > 1 else NO_BRIDGE
-    bridge = bridge._replace(turns=bridge.turns.astype(task.method.dtype))
+    hooks = plugin_for(
+        () if on_gpu else (step_over_rows(model, False),), task.groups.functions, task.method.dtype
+    )
     scenarios = task.views.scenarios(task.assets, bump)
-    views = task.view_table(scenarios, bump)
-    inputs = device.put((task.steps(scenarios), bridge, views, task.payoffs(scenarios, bump)))
+    views = task.view_table(task.spot_factors(scenarios, bump))
+    inputs = device.put((task.moves(scenarios)[0], task.bridge(), views, task.payoffs(scenarios, bump)))
     slots = len(scratch.state)
-    try:
-        kernel(device, len(sums), hooks, paths, *inputs, scratch, sums, slots=slots, team_size=TEAM_SIZE)
-    except numba.NumbaError as error:
-        if not task.groups.functions:
-            raise
-        raise InputError(
-            "a payoff function does not compile for the GPU, where it may not make arrays. Write it as a "
-            "loop, or choose the device 'cpu'."
-        ) from error
+    kernel(device, len(sums), hooks, paths, *inputs, scratch, sums, slots=slots, team_size=TEAM_SIZE)

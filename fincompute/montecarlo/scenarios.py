@@ -11,6 +11,7 @@ from fincompute.montecarlo.contracts import Contract
 from fincompute.montecarlo.curve import Asset
 from fincompute.montecarlo.doubts import statuses
 from fincompute.montecarlo.method import SimulationSettings
+from fincompute.montecarlo.regression import learn_policies
 from fincompute.montecarlo.sampler import compute
 from fincompute.montecarlo.simulation import PriceSimulation
 from fincompute.montecarlo.task import PricingTask
@@ -36,7 +37,7 @@ class Shocks(Views):
     def __init__(
         self, controlled: bool, scenarios: Sequence[Scenario], views: Sequence[View], combinations: Array
     ) -> None:
-        super().__init__(controlled, greeks=False, has_jumps=False)
+        super().__init__(controlled)
         self._scenarios = list(scenarios)
         self.scenario_count = len(scenarios)
         base = self.add(View(smooth=True))
@@ -58,22 +59,27 @@ def revalue(
     method: SimulationSettings,
     combinations: Array | None = None,
     device: DeviceName = "cpu",
+    correlation: Array | float | None = None,
 ) -> Revaluation:
     """Price the contracts in the first scenario, and find how each view changes that, path by path.
 
     Jumps in payoffs are smoothed for the changes, so that those stay accurate however small a shock is.
+    Early exercise follows one rule, which is learnt in the first scenario.
 
     Parameters
     ----------
     scenarios
-        Their models are of one class. The first alone sets the time steps, so all take the same draws.
+        Each asset keeps its kind of model. The first alone sets the time steps, so all take the same draws.
     combinations
         By quantity and view: weights on the changes, such as those of a gamma. Their sums, each with its own
         standard error, then take the place of the changes.
+    correlation
+        Of the assets' Brownian motions: a number or a matrix.
     """
     weights = np.eye(len(views)) if combinations is None else np.asarray(combinations, float)
     shocks = Shocks(method.controlled, scenarios, views, weights)
-    task = PricingTask(scenarios[0].assets, contracts, method, device, views=shocks)
+    task = PricingTask(scenarios[0].assets, contracts, method, device, shocks, correlation)
+    learn_policies(task)
     simulation = PriceSimulation(task)
     for batches in simulation.plan(on_gpu=task.device != "cpu"):
         for batch in batches:

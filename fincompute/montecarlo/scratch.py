@@ -2,9 +2,12 @@
 
 from typing import NamedTuple
 
-from fincompute.device.jit import Array, routine
+from fincompute.device.jit import Array, formula, routine
 from fincompute.device.team import lanes
 from fincompute.montecarlo.columns import TILE
+
+MOST_SCRATCH_BYTES = 2**31
+QUEUED_TEAMS = 16  # for each multiprocessor
 
 
 class TileRows(NamedTuple):
@@ -30,6 +33,23 @@ class TileRows(NamedTuple):
     """Two rows."""
     prices: Array
     """By path and date, for a user's function, and then by date again for its payments."""
+
+
+@formula
+def rows_of(scratch: TileRows, own: int, walked: int, bridged: int, observed: int) -> TileRows:
+    """A slot's `own` rows, but for those of the log returns, their variances and the statistics."""
+    return TileRows(
+        scratch.normals[own],
+        scratch.outline[own],
+        scratch.state[own],
+        scratch.log_returns[walked],
+        scratch.variances[bridged],
+        scratch.statistics[observed],
+        scratch.alive[observed],
+        scratch.values[own],
+        scratch.spare[own],
+        scratch.prices[own],
+    )
 
 
 @routine

@@ -75,7 +75,7 @@ class PriceSimulation:
         method = self.task.method
         unit = TILE * method.replicates
         least = (GPU_BATCH_WORK if on_gpu else BATCH_WORK) // self.task.path_work
-        most = least * (8 if self.task.model_type.lognormal else 2)  # either takes some seconds
+        most = least * (8 if self.task.is_lognormal else 2)  # either takes some seconds
 
         def size_of(left: range) -> int:
             return unit * math.ceil(tapered(len(left), NOMINAL_SLOTS, least, most) / unit)
@@ -131,8 +131,9 @@ class PriceSimulation:
 
     def unexplored(self, stderr: Array) -> list[bool]:
         """By contract, whether its paths have all paid the same although they need not."""
-        pairs = zip(stderr.tolist(), self.task.groups.outlooks, strict=True)
-        return [not error > 0 and not each.is_certain(self.task.method.controlled) for error, each in pairs]
+        return [
+            not (error > 0 or self.task.is_certain(number)) for number, error in enumerate(stderr.tolist())
+        ]
 
     def _paths_needed(self, paths: int) -> float:
         """For the target, judged by the error after `paths`, which is the end of a round."""

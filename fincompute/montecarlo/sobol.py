@@ -15,6 +15,8 @@ from fincompute.device.precision import Real, approximation, log, sqrt
 POINT_BITS = 32
 SEGMENTS = 32
 """Sobol points fix each Brownian motion at this many times. Philox fills in any steps between."""
+MOST_DIMENSIONS = 512
+"""Many assets get fewer segments, since later dimensions gain little and take long to set up."""
 
 
 class Bridge(NamedTuple):
@@ -35,12 +37,16 @@ NO_BRIDGE = Bridge(
 )
 
 
+def segment_count(steps: int, factors: int) -> int:
+    return min(steps, SEGMENTS, max(1, MOST_DIMENSIONS // factors))
+
+
 def build_bridge(times: Array, factors: int) -> Bridge:
     """The bridge over steps that end at `times[1:]`, for a model that takes `factors` normals a step."""
     steps = len(times) - 1
     if steps == 0:
         return NO_BRIDGE
-    count = min(steps, SEGMENTS)
+    count = segment_count(steps, factors)
     segments = np.arange(steps) * count // steps
     ends = times[np.cumsum(np.bincount(segments))]
     starts = np.append(0.0, ends[:-1])

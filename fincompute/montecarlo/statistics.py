@@ -19,6 +19,14 @@ ON_RATIOS = frozenset({GEOMETRIC_AVERAGE, CLIPPED_RETURNS, SQUARED_RETURNS, AUTO
 """Those that need an underlying which stays above 0."""
 
 
+class ExerciseTerms(NamedTuple):
+    """The `Monitoring.terms` of an option that may be exercised early."""
+
+    strike: float
+    at_any_time: float
+    """1 if its dates only stand for that, and else 0."""
+
+
 class ReturnTerms(NamedTuple):
     """The `WatchedPaths.terms` of a sum over returns."""
 

@@ -81,6 +81,7 @@ class UnderlyingRows(NamedTuple):
     log_returns: Array
     variances: Array
     bump: Real
+    size: Real
 
 
 @formula
@@ -91,7 +92,13 @@ def observe_view(
     real = payoffs.spots.dtype.type
     group = read_group(payoffs.groups[number])
     statistic = payoffs.statistics[number, view]
-    log_bump = log1p(rows.bump - real(1))
+    spot = payoffs.spots[number]
+    bump = rows.bump
+    log_bump = log1p(bump - real(1))
+    if rows.size:  # a spread's bump is added
+        log_bump = bump - real(1)
+        spot += rows.size * log_bump
+        bump = real(1)
     for coarse in range(np.int32(2 if group.error_order else 1)):
         first_date = group.first_coarse_date if coarse else group.first_date
         end_date = group.end_date if coarse else group.first_coarse_date
@@ -109,8 +116,9 @@ def observe_view(
             continuous=group.continuous != 0,
             side=real(group.side),
             level=real(payoffs.log_barriers[number]) - log_bump,
-            spot=payoffs.spots[number],
-            bump=rows.bump,
+            spot=spot,
+            size=rows.size,
+            bump=bump,
             log_bump=log_bump,
         )
         look = unsigned(view + coarse * len(payoffs.smooth))

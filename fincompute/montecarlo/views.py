@@ -17,20 +17,30 @@ class Scenario(NamedTuple):
     assets: Sequence[Asset]
     elapsed: float = 0.0
     """The years by which every date is nearer. One that has come fixes at the spot."""
+    fixed: Array | None = None
+    """The times that come so much nearer, if not all of the grid's `marks` do."""
+    mixing: Array | None = None
+    """What `drivers.mixing_of` gives, if the correlations are not the task's."""
 
 
 class View(NamedTuple):
     """A scenario's paths, from other spots. It takes no steps of its own."""
 
-    scenario: int = 0
+    scenario: int | tuple[int, ...] = 0
+    """Or one for each asset."""
     spot_factors: Sequence[float] | None = None
     """By asset."""
     nudge: int = 0
-    """1 or -1 moves the spot by the small step that suits each contract's Greeks."""
+    """1 or -1 moves a spot by the small step that suits each contract's Greeks."""
     smooth: bool = False
     """Whether jumps in payoffs are smoothed. Only like views should be compared."""
     control: bool = False
     """Whether each contract's control variate takes its place."""
+    nudged: int = 0
+    """The asset whose spot that is."""
+
+    def scenario_of(self, asset: int) -> int:
+        return self.scenario if isinstance(self.scenario, int) else self.scenario[asset]
 
 
 class Difference(NamedTuple):
@@ -43,24 +53,16 @@ class Difference(NamedTuple):
 
 
 class Views:
-    """Those of a price: its own, then any control variate's, then any bumps for delta, gamma and vega.
+    """Those of a price: its own, and then any control variate's.
 
     The first `direct` views are quantities as they stand. Later quantities are sums of `differences`.
     """
 
-    def __init__(self, controlled: bool, greeks: bool, has_jumps: bool) -> None:
+    def __init__(self, controlled: bool) -> None:
         self.views = [View(), View(control=True)] if controlled else [View()]
         self.direct = self.quantity_count = len(self.views)
         self.differences: list[Difference] = []
-        self.scenario_count = 3 if greeks else 1
-        self.has_greeks = greeks
-        if greeks:
-            middle = self.add(View(smooth=True)) if has_jumps else 0
-            up, down = (self.add(View(nudge=nudge, smooth=has_jumps)) for nudge in (1, -1))
-            vol_up, vol_down = (self.add(View(scenario, smooth=has_jumps)) for scenario in (1, 2))
-            self.estimate((up, down))
-            self.estimate((up, middle), (down, middle))
-            self.estimate((vol_up, vol_down))
+        self.scenario_count = 1
 
     def add(self, view: View) -> int:
         """Return its number."""
@@ -74,22 +76,17 @@ class Views:
 
     def scenarios(self, assets: Sequence[Asset], bump: float) -> list[Scenario]:
         """`bump` sizes the moves behind the Greeks, as a share of the vol."""
-        if not self.has_greeks:
-            return [Scenario(assets)]
-        shifted = [
-            [asset._replace(model=asset.model.with_vol_shift(shift)) for shift in vol_shifts(asset, bump)]
-            for asset in assets
-        ]
-        return [Scenario(assets), *map(Scenario, zip(*shifted, strict=True))]
+        return [Scenario(assets)]
+
+    def nudges(self, bump: float) -> Array:
+        """By group and asset, the share of the spot by which a view's `nudge` moves it."""
+        return np.zeros((0, 0))
+
+    def spans(self, bump: float) -> Array | float:
+        """By contract and quantity after the direct ones: what its differences are divided by."""
+        return 1.0
 
     def rows(self) -> Array:
         """By view, its row of a tile's `values`, which start with the quantities."""
         numbers = np.arange(len(self.views))
         return np.where(numbers < self.direct, numbers, numbers - self.direct + self.quantity_count)
-
-
-def vol_shifts(asset: Asset, bump: float) -> tuple[float, float]:
-    """Up, and down as far as that or to a vol of 0."""
-    vols = asset.model.vols().values()
-    size = bump * max(*vols, SMALLEST_VOL)
-    return size, -min(size, *vols)

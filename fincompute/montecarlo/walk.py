@@ -13,7 +13,7 @@ from fincompute.device.jit import Array, formula, routine
 from fincompute.device.normals import Four
 from fincompute.device.precision import Real
 from fincompute.device.team import lanes, unsigned
-from fincompute.models.model import REJECTED, Dynamics, Key, Reals, no_variate
+from fincompute.models.model import REJECTED, Key, PathStep, Reals, no_variate
 from fincompute.montecarlo.columns import (
     HALF,
     QUARTER,
@@ -38,7 +38,7 @@ from fincompute.montecarlo.sobol import Bridge
 from fincompute.montecarlo.tables import cell_fetcher, cell_of, entry_reader, place_of
 
 STEP = -1
-"""The `hooks` task of a step over rows. Other tasks are the numbers of payoff functions."""
+"""The `hooks` task of a step over rows. Further kinds of step count down, and payoff functions up from 0."""
 
 
 class Steps(NamedTuple):
@@ -78,9 +78,25 @@ def until_accepted(variate: Callable[..., Real]) -> Callable[..., Real]:
 
 
 @cache
-def step_over_rows(model: type[Dynamics]) -> Callable[[Key, Array, Array, Array], None]:
+def step_of(model: Any, driven: bool) -> PathStep:
+    """The model's step or, if it is `driven`, one whose first normal is the move of the price's own."""
+    step: PathStep = model.path_step
+    if not (driven and step.driver):
+        return step
+    advance = step.advance
+    split = step.driver.split
+
+    @formula
+    def advance_driven(state: Reals, normals: Reals, variate: Any, constants: Any) -> tuple[Reals, Real]:
+        return advance(state, split(state, normals, variate, constants), variate, constants)
+
+    return step._replace(advance=advance_driven, normals=step.driver.normals)
+
+
+@cache
+def step_over_rows(model: type, driven: bool) -> Callable[[Key, Array, Array, Array], None]:
     """A routine of `(key, row, normals, state)` that takes step number `key.draw`."""
-    advance, read_constants, width, factors, _, variate, tabled = model.path_step
+    advance, read_constants, width, factors, _, variate, tabled, _ = step_of(model, driven)
     read_state = column_reader(width)
     write_state = column_writer(width)
     read_normals = column_reader(factors)
@@ -120,7 +136,8 @@ def step_over_rows(model: type[Dynamics]) -> Callable[[Key, Array, Array, Array]
             variances[i] = variance
 
     step_rows = step_by_table if tabled else step_by_variate
-    step_rows.__qualname__ = f"step_{model.__name__}"  # cached code of one name could be linked for another's
+    # Cached code of one name could be linked for another's.
+    step_rows.__qualname__ = f"{'driven_' * driven}step_{model.__name__}"
     return routine(step_rows)
 
 
@@ -131,17 +148,37 @@ def keep(values: Array, added: Real, out: Array) -> None:
 
 
 @formula
-def draw_step(key: Key, step: int, mirrored: bool, bridge: Bridge, tile: TileRows) -> None:
-    """Fill the tile's normals, for every asset."""
-    assets, factors, _ = tile.normals.shape
+def draw_step(key: Key, step: int, mirrored: bool, bridge: Bridge, outline: Array, normals: Array) -> None:
+    """Fill a step's normals, which are by asset and factor."""
+    assets, factors, _ = normals.shape
     for asset in range(assets):
         for factor in range(factors):
             draw = with_draw(for_asset(key, asset), step * factors + factor)
-            if len(tile.outline):
-                rest = tile.outline[bridge.segments[step], asset * factors + factor]
-                bridge_row(draw, bridge.turns[step], rest, tile.normals[asset, factor])
+            if len(outline):
+                rest = outline[bridge.segments[step], asset * factors + factor]
+                bridge_row(draw, bridge.turns[step], rest, normals[asset, factor])
             else:
-                draw_row(draw, mirrored, tile.normals[asset, factor])
+                draw_row(draw, mirrored, normals[asset, factor])
+
+
+@formula
+def start_rows(key: Key, steps: Steps, bridge: Bridge, tile: TileRows) -> None:
+    """Set every path's state to today's, and draw any outline."""
+    assets, members, scenarios = steps.start_states.shape
+    for scenario in range(scenarios):
+        for asset in range(assets):
+            for member in range(members):
+                fill(tile.state[scenario, asset, member], steps.start_states[asset, member, scenario])
+    draw_outline(key, bridge, tile.normals[0, 0], tile.outline)
+
+
+@formula
+def keep_date(state: Array, steps: Steps, place: tuple[int, int, int], tile: TileRows) -> None:
+    """Store what contracts see of a step's end, if it is a date. The place is a scenario, asset and date."""
+    if 0 < place[2] < tile.log_returns.shape[2]:
+        keep(state[0], steps.drifts[place], tile.log_returns[place])
+    if tile.variances.shape[2]:
+        keep(state[-1], state.dtype.type(0), tile.variances[place])
 
 
 @formula
@@ -149,24 +186,13 @@ def walk_over_rows(
     hooks: Any, key: Key, mirrored: bool, steps: Steps, bridge: Bridge, tile: TileRows
 ) -> None:
     """All scenarios share each step's normals. The model is behind `hooks`, so this compiles only once."""
-    assets, members, scenarios = steps.start_states.shape
-    for scenario in range(scenarios):
-        for asset in range(assets):
-            for member in range(members):
-                fill(tile.state[scenario, asset, member], steps.start_states[asset, member, scenario])
-    draw_outline(key, bridge, tile.normals[0, 0], tile.outline)
+    start_rows(key, steps, bridge, tile)
     for step, date in enumerate(steps.dates):
-        draw_step(key, step, mirrored, bridge, tile)
-        for scenario in range(scenarios):
-            for asset in range(assets):
-                state = tile.state[scenario, asset]
-                row = steps.constants[scenario, asset, step]
-                hooks(STEP, with_draw(for_asset(key, asset), step), row, tile.normals[asset], state)
-                place = scenario, asset, date
-                if date:
-                    keep(state[0], steps.drifts[place], tile.log_returns[place])
-                if tile.variances.shape[2]:
-                    keep(state[-1], state.dtype.type(0), tile.variances[place])
+        draw_step(key, step, mirrored, bridge, tile.outline, tile.normals)
+        for scenario in range(len(tile.state)):
+            state = tile.state[scenario, 0]
+            hooks(STEP, with_draw(key, step), steps.constants[scenario, 0, step], tile.normals[0], state)
+            keep_date(state, steps, (scenario, 0, date), tile)
 
 
 @formula
@@ -176,19 +202,19 @@ def _draw_factor(factor: int, source: tuple[Array, Key, bool], lane: int) -> Fou
 
 
 @formula
-def _bridge_factor(factor: int, source: tuple[tuple[Four, ...], Array, Array, int], lane: int) -> Four:
-    normals, turn, rests, first = source
-    return bridge_lane(normals[factor], turn, rests[unsigned(first + factor)], lane)
+def _bridge_factor(factor: int, source: tuple[tuple[Four, ...], Array, Array], lane: int) -> Four:
+    normals, turn, rests = source
+    return bridge_lane(normals[factor], turn, rests[unsigned(factor)], lane)
 
 
 @cache
-def walk_in_registers(model: type[Dynamics]) -> Walk:
-    """Only dates are stored. Each scenario draws its normals again, which is cheaper than keeping them."""
-    advance, read_constants, width, factors, _, variate, tabled = model.path_step
-    read_state = column_reader(width)
+def step_in_registers(model: type, driven: bool) -> Callable[..., tuple[Four, Four]]:
+    """A formula of `(states, normals, row, key, lane)` that takes a lane's paths through step `key.draw`.
+
+    The normals are by factor and path. It gives the next states, and the variances of the moves.
+    """
+    advance, read_constants, _, factors, _, variate, tabled, _ = step_of(model, driven)
     read_normals = column_reader(factors)
-    draw_factors = tuple_of(factors, _draw_factor)
-    bridge_factors = tuple_of(factors, _bridge_factor)
     accepted = until_accepted(variate)
     read_entries = entry_reader(tabled)
 
@@ -206,45 +232,65 @@ def walk_in_registers(model: type[Dynamics]) -> Walk:
     move = move_by_table if tabled else move_by_variate
 
     @formula
+    def move_lane(states: Four, z: tuple[Four, ...], row: Array, key: Key, lane: int) -> tuple[Four, Four]:
+        a, b, c, d = states
+        step = key.draw
+        a, variance_a = move(a, read_normals(z, 0), row, variate_key(key, step, lane))
+        b, variance_b = move(b, read_normals(z, 1), row, variate_key(key, step, lane + QUARTER))
+        c, variance_c = move(c, read_normals(z, 2), row, variate_key(key, step, lane + HALF))
+        d, variance_d = move(d, read_normals(z, 3), row, variate_key(key, step, lane + HALF + QUARTER))
+        return (a, b, c, d), (variance_a, variance_b, variance_c, variance_d)
+
+    return move_lane
+
+
+@formula
+def keep_lane(
+    states: Four, variances: Four, steps: Steps, place: tuple[int, int, int], tile: TileRows, lane: int
+) -> None:
+    """A lane of `keep_date`."""
+    a, b, c, d = states
+    drift = steps.drifts[place]
+    write_lane(tile.log_returns[place], lane, (a[0] + drift, b[0] + drift, c[0] + drift, d[0] + drift))
+    if tile.variances.shape[2]:
+        write_lane(tile.variances[place], lane, variances)
+
+
+@cache
+def walk_in_registers(model: type) -> Walk:
+    """Only dates are stored. Each scenario draws its normals again, which is cheaper than keeping them."""
+    path_step = step_of(model, False)
+    factors = path_step.normals
+    read_state = column_reader(path_step.state_width)
+    draw_factors = tuple_of(factors, _draw_factor)
+    bridge_factors = tuple_of(factors, _bridge_factor)
+    move_lane = step_in_registers(model, False)
+
+    @formula
     def carry(
-        key: Key,
-        mirrored: bool,
-        steps: Steps,
-        bridge: Bridge,
-        tile: TileRows,
-        scenario: int,
-        asset: int,
-        lane: int,
+        key: Key, mirrored: bool, steps: Steps, bridge: Bridge, tile: TileRows, scenario: int, lane: int
     ) -> None:
-        """Take a lane's four paths, a to d, through every step."""
-        a = b = c = d = read_state(steps.start_states[asset], scenario)
+        """Take a lane's four paths through every step."""
+        start = read_state(steps.start_states[0], scenario)
+        states = start, start, start, start
         for step in range(len(steps.dates)):
-            row = steps.constants[unsigned(scenario), unsigned(asset), unsigned(step)]
+            row = steps.constants[unsigned(scenario), 0, unsigned(step)]
             date = steps.dates[unsigned(step)]
             z = draw_factors((row, with_draw(key, step * factors), mirrored), lane)
             if len(tile.outline):
                 rests = tile.outline[unsigned(bridge.segments[unsigned(step)])]
-                z = bridge_factors((z, bridge.turns[unsigned(step)], rests, asset * factors), lane)
-            a, variance_a = move(a, read_normals(z, 0), row, variate_key(key, step, lane))
-            b, variance_b = move(b, read_normals(z, 1), row, variate_key(key, step, lane + QUARTER))
-            c, variance_c = move(c, read_normals(z, 2), row, variate_key(key, step, lane + HALF))
-            d, variance_d = move(d, read_normals(z, 3), row, variate_key(key, step, lane + HALF + QUARTER))
+                z = bridge_factors((z, bridge.turns[unsigned(step)], rests), lane)
+            states, variances = move_lane(states, z, row, with_draw(key, step), lane)
             if date:
-                place = unsigned(scenario), unsigned(asset), unsigned(date)
-                drift = steps.drifts[place]
-                write_lane(
-                    tile.log_returns[place], lane, (a[0] + drift, b[0] + drift, c[0] + drift, d[0] + drift)
+                keep_lane(
+                    states, variances, steps, (unsigned(scenario), unsigned(0), unsigned(date)), tile, lane
                 )
-                if tile.variances.shape[2]:
-                    write_lane(tile.variances[place], lane, (variance_a, variance_b, variance_c, variance_d))
 
     @formula
     def walk(_hooks: Any, key: Key, mirrored: bool, steps: Steps, bridge: Bridge, tile: TileRows) -> None:
-        scenarios, assets, _ = steps.drifts.shape
-        for scenario in range(np.int32(scenarios)):
+        for scenario in range(np.int32(len(steps.drifts))):
             draw_outline(key, bridge, tile.normals[0, 0], tile.outline)
-            for asset in range(np.int32(assets)):
-                for lane in lanes(QUARTER):
-                    carry(for_asset(key, asset), mirrored, steps, bridge, tile, scenario, asset, lane)
+            for lane in lanes(QUARTER):
+                carry(key, mirrored, steps, bridge, tile, scenario, lane)
 
     return walk

@@ -36,6 +36,8 @@ class WatchedPaths(NamedTuple):
     level: Real
     """The log return at which a barrier is touched."""
     spot: Real
+    size: Real
+    """0, unless it is a spread. That has no logarithm, so its "log returns" are changes in units of this."""
     bump: Real
     """A factor on every price. It is kept apart from the spot, where rounding would spoil a gamma."""
     log_bump: Real
@@ -61,7 +63,7 @@ class Interval(NamedTuple):
 @formula
 def price_at(paths: WatchedPaths, log_return: Real) -> Real:
     """Before the bump."""
-    return paths.spot * exp(log_return)
+    return paths.spot + paths.size * log_return if paths.size else paths.spot * exp(log_return)
 
 
 @formula

@@ -92,7 +92,6 @@ def test_the_gpu_agrees_with_the_cpu(call):
 def test_sobol_points_agree_with_the_cpu_s(monkeypatch):
     monkeypatch.setattr("fincompute.montecarlo.method.REPLICATES", 2)  # the simulator is slow
     monkeypatch.setattr("fincompute.montecarlo.sobol.SEGMENTS", 2)
-    monkeypatch.setattr("fincompute.montecarlo.sampler.SEGMENTS", 2)
     call = pricing(BLACK, CALL, paths=600, steps=3, sampling="sobol")
     assert_agree(call(device="cuda"), call(device="cpu"))
 

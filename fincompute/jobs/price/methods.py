@@ -22,11 +22,12 @@ def method_for(request: Request) -> Method:
         tried = [METHODS[name]]
     refusals = []
     for method in tried:
-        if not (refusal := method.refusal(request)):
+        if not (refusal := method.refuses(request)):
             return method
         refusals.append(f"{method.title} {refusal}")
-    able = [f"{other} for {each.title}" for other, each in METHODS.items() if not each.refusal(request)]
+    able = [f"{other} for {each.title}" for other, each in METHODS.items() if not each.refuses(request)]
     remedy = f"Leave method unset, or choose {' or '.join(able)}"
     if not able:
-        remedy = f"For that, {type(request.asset.model).__name__} has no other pricer"
+        models = "a market of several" if request.market.names else type(request.asset.model).__name__
+        remedy = f"For that, {models} has no other pricer"
     raise InputError(f"{'; '.join(refusals)}. {remedy}.")

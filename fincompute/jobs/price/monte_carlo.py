@@ -4,11 +4,12 @@ from functools import partial
 
 from fincompute.core.checkpoints import Checkpoint, Checkpoints
 from fincompute.core.runner import Plan, Round, capacity
-from fincompute.device.choice import Work
+from fincompute.device.choice import DeviceName, Work
 from fincompute.jobs.price.request import Method, Request, Rounds
 from fincompute.jobs.price.results import price_dataset
 from fincompute.montecarlo.moments import Moments
-from fincompute.montecarlo.particles import find_means, give_means, stretches_for
+from fincompute.montecarlo.particles import find_means, give_means, runs_for
+from fincompute.montecarlo.regression import Lessons, regress
 from fincompute.montecarlo.sampler import BatchMoments, PathBatch, compute
 from fincompute.montecarlo.simulation import PriceSimulation, Trace
 from fincompute.montecarlo.task import PricingTask
@@ -26,19 +27,23 @@ MOMENTS = Checkpoint(
 
 
 def _refusal(request: Request) -> str:
-    model = request.asset.model
     if request.settings.cash_dividends:
         return "takes no cash dividends"
-    return "" if hasattr(model, "path_step") else f"needs a path step, and {model} cannot be simulated"
+    lacking = [model for model, _ in request.market.assets if not hasattr(model, "path_step")]
+    return f"needs a path step, and {lacking[0]} cannot be simulated" if lacking else ""
+
+
+def _task(request: Request, device: DeviceName) -> PricingTask:
+    assets, correlation, _ = request.market
+    return PricingTask(assets, request.contracts, request.simulation, device, correlation=correlation)
 
 
 def _work(request: Request) -> Work:
-    return PricingTask([request.asset], request.contracts, request.simulation).work()
+    return _task(request, "cpu").work()
 
 
 def _rounds(request: Request) -> Rounds:
-    task = PricingTask([request.asset], request.contracts, request.simulation, request.device)
-    return partial(_simulate, PriceSimulation(task), request)
+    return partial(_simulate, PriceSimulation(_task(request, request.device)), request)
 
 
 def _simulate(simulation: PriceSimulation, request: Request, checkpoints: Checkpoints) -> Plan:
@@ -52,14 +57,25 @@ def _simulate(simulation: PriceSimulation, request: Request, checkpoints: Checkp
         if checkpoints.is_kept:
             checkpoints.save({MOMENTS: moments._asdict()} | ({TRACE: rows._asdict()} if rows else {}))
 
-    if stretches := stretches_for(task):
+    if runs := runs_for(task):
         find, give = partial(find_means, task), partial(give_means, task)
-        yield Round("Finding the leverage", find, stretches, give, is_threaded=True, activity="calibrating")
+        yield Round("Finding the leverage", find, runs, give, is_threaded=True, activity="calibrating")
+    if task.schedules:
+        lessons = Lessons(task)
+        learn = partial(regress, task)
+        yield Round(
+            "Learning when to exercise",
+            learn,
+            lessons.swarms,
+            lessons.add,
+            task.device,
+            activity="regressing",
+        )
     for batches in simulation.plan(on_gpu=task.device != "cpu" and capacity(task.device).gpus > 0):
         message = f"Simulating {batches.left.stop:,} paths"
         sample = partial(compute, task)
         yield Round(message, sample, batches, combine, task.device, is_threaded=True, activity="simulating")
-    return price_dataset(simulation, request.origin, single=request.settings.is_single)
+    return price_dataset(simulation, request.origin, request.market.names, single=request.settings.is_single)
 
 
-MONTE_CARLO = Method("Monte Carlo", _refusal, _rounds, _work)
+MONTE_CARLO = Method("Monte Carlo", _refusal, _rounds, _work, takes_several=True)

@@ -28,13 +28,26 @@ class Origin(NamedTuple):
 NO_FIT = Origin({}, None)
 
 
-def origin_of(fit: "Fitted", contracts: Sequence[Contract], spot: float) -> Origin:
-    """A contract's barrier counts as a second strike."""
-    tau = [contract.tau for contract in contracts]
-    levels = np.transpose([contract.price_levels(spot) for contract in contracts])
-    attrs: dict[str, Any] = {"symbol": fit.symbol, "calibrated_at": str(fit.time.astype("datetime64[s]"))}
-    strikes, barriers = fit.extrapolates(tau, levels, spot)
-    doubt = fit.doubt(tau, np.where(strikes, *levels), spot)
-    if cautions := list(filter(None, (*fit.cautions, doubt))):
-        attrs["cautions"] = cautions
-    return Origin(attrs, strikes | barriers)
+def origin_of(sources: Sequence[Any], contracts: Sequence[Contract], spots: Sequence[float]) -> Origin:
+    """The sources are by asset, and some may be plain models. A barrier counts as a second strike."""
+    fits: dict[int, Fitted] = {
+        asset: each for asset, each in enumerate(sources) if hasattr(each, "extrapolates")
+    }
+    cautions: list[str] = []
+    extrapolated = np.zeros(len(contracts), bool)
+    for asset, fit in fits.items():
+        tau = [each.tau if asset in each.watched_assets(spots) else 0.0 for each in contracts]
+        levels = np.transpose([contract.price_levels(spots, asset) for contract in contracts])
+        strikes, barriers = fit.extrapolates(tau, levels, spots[asset])
+        cautions += filter(None, (*fit.cautions, fit.doubt(tau, np.where(strikes, *levels), spots[asset])))
+        extrapolated |= strikes | barriers
+    times = sorted({str(fit.time.astype("datetime64[s]")) for fit in fits.values()})
+    if times[0][:10] != times[-1][:10]:
+        cautions.append(f"The fits are of different days, from {times[0][:10]} to {times[-1][:10]}.")
+    attrs: dict[str, Any] = {
+        "symbol": ", ".join(fit.symbol for fit in fits.values()),
+        "calibrated_at": times[-1],
+    }
+    if cautions:
+        attrs["cautions"] = list(dict.fromkeys(cautions))
+    return Origin(attrs, extrapolated)

@@ -17,6 +17,12 @@ EXACT_METHODS = {
     "surface": "read off the surface",
     "implied-vol": "by Black-Scholes at the implied vol",
 }
+SHOWN = ("price", "implied_vol", "fair_strike", "delta", "gamma", "vega", "correlation_vega", "rho", "theta")
+OTHER_DIMS = ("checkpoint", "asset", "pair")
+LOW_ESTIMATE = (
+    "Early exercise follows a rule that was learnt on other paths. The best rule can only be worth more, so "
+    "apart from its standard error that price is low."
+)
 
 
 class PriceReport(Report):
@@ -39,7 +45,9 @@ class PriceReport(Report):
         return bool(self.data.attrs["method"] not in EXACT_METHODS)
 
     def page(self) -> Page:
-        rows = self.by_contract.drop_dims("checkpoint", errors="ignore").to_dataframe().reset_index(drop=True)
+        rows = self.by_contract.drop_dims(OTHER_DIMS, errors="ignore").to_dataframe().reset_index(drop=True)
+        greeks = [self._greeks_by(dim) for dim in ("asset", "pair") if dim in self.data.dims]
+        low = f" {LOW_ESTIMATE}" if "bias" in rows and (rows["bias"] == "low").any() else ""
         table = _prices(rows)
         flags = [
             f"The price of {row.description} is in doubt: {Status[row.status.upper()].reason}."
@@ -48,17 +56,30 @@ class PriceReport(Report):
         ]
         flags += self.data.attrs.get("cautions", [])
         if len(rows) == 1:
-            answer = f"{table['contract'][0]} is worth {table['price'][0]}, {self._method()}"
+            answer = f"{table['contract'][0]} is worth {table['price'][0]}, {self._method()}{low}"
             headlines = table.drop(columns=["number", "contract"]).iloc[0].to_dict()
-            return Page("Option price", answer, headlines, flags)
+            return Page("Option price", answer, headlines, flags, greeks)
         note = "Values ± one standard error." if self.is_simulated else ""
         prices = Table("prices", note, table.assign(status=rows["status"]))
-        return Page("Option prices", f"{len(rows):,} contracts {self._method()}", {}, flags, [prices])
+        answer = f"{len(rows):,} contracts {self._method()}{low}"
+        return Page("Option prices", answer, {}, flags, [prices, *greeks])
 
     def charts(self) -> Iterable[Chart]:
         from fincompute.jobs.price.charts import convergence, prices_by_contract
 
         return [(convergence if self.is_simulated else prices_by_contract)(self.by_contract)]
+
+    def _greeks_by(self, dim: str) -> Table:
+        own = self.by_contract[[name for name, each in self.by_contract.items() if dim in each.dims]]
+        rows = (
+            own.assign_coords(contract=range(own.sizes["contract"]))
+            .to_dataframe(["contract", dim])
+            .reset_index()
+        )
+        table = pd.DataFrame({"number": rows["contract"] + 1, dim: rows[dim].astype(str)})
+        table = table.assign(**_with_errors(rows, ("delta", "gamma", "vega", "pair_correlation_vega")))
+        table = table.drop(columns="number") if own.sizes["contract"] == 1 else table
+        return Table(f"Greeks by {dim}", "Values ± one standard error.", table)
 
     def _method(self) -> str:
         attrs = self.data.attrs
@@ -71,10 +92,12 @@ class PriceReport(Report):
         )
         shown = (
             "spot",
+            "correlation",
             "cash_dividends",
             "tolerance",
             "steps",
             "particles",
+            "regression_paths",
             "sampling",
             "dtype",
             "seed",
@@ -84,12 +107,18 @@ class PriceReport(Report):
         return f"{how}, under {model}{fit}. With {', '.join(settings)}."
 
 
+def _with_errors(rows: pd.DataFrame, names: Iterable[str]) -> dict[str, list[str]]:
+    """The columns of those that the rows have."""
+    columns = {}
+    for name in filter(rows.__contains__, names):
+        errors = rows.get("stderr" if name == "price" else f"{name}_stderr", 0 * rows[name])
+        columns[name.replace("_", " ")] = list(map(with_error, rows[name], errors))
+    return columns
+
+
 def _prices(rows: pd.DataFrame) -> pd.DataFrame:
     table = pd.DataFrame({"number": rows.index + 1, "contract": rows["description"]})
-    for name in ("price", "implied_vol", "fair_strike", "delta", "gamma", "vega"):
-        if name in rows:
-            errors = rows.get("stderr" if name == "price" else f"{name}_stderr", 0 * rows[name])
-            table[name.replace("_", " ")] = list(map(with_error, rows[name], errors))
+    table = table.assign(**_with_errors(rows, SHOWN))
     if "stderr" in rows and rows["stderr"].notna().any():  # a sweep pads what a point lacks
         intervals = [
             " to ".join(with_error(end, stderr).partition(" ±")[0] for end in ends)

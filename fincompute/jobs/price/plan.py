@@ -26,7 +26,8 @@ class PriceJob(SimulationSettings, PriceSettings, Job):
     def plan(self) -> Plan:
         request = self._request()
         rounds = method_for(request).rounds(request)
-        return self.resumable(rounds, repr(request.asset.model), request.asset.curve)
+        inputs = [part for model, curve in request.market.assets for part in (repr(model), curve)]
+        return self.resumable(rounds, *inputs)
 
     def _request(self) -> Request:
         return Request(*self.market(), self.contracts(), self, self, self.device)

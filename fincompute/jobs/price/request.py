@@ -8,6 +8,7 @@ import xarray as xr
 from fincompute.core.checkpoints import Checkpoints
 from fincompute.core.runner import Plan, Round
 from fincompute.device.choice import DeviceName, Work
+from fincompute.jobs.price.assets import Market
 from fincompute.jobs.price.origin import Origin
 from fincompute.jobs.price.settings import PriceSettings
 from fincompute.montecarlo.contracts import Contract
@@ -21,12 +22,17 @@ Rounds: TypeAlias = Callable[[Checkpoints], Plan]
 class Request(NamedTuple):
     """A job, with its market and its contracts built."""
 
-    asset: Asset
+    market: Market
     origin: Origin
     contracts: list[Contract]
     settings: PriceSettings
     simulation: SimulationSettings
     device: DeviceName
+
+    @property
+    def asset(self) -> Asset:
+        """The only one, for a method that does not take several."""
+        return self.market.assets[0]
 
 
 class Method(NamedTuple):
@@ -39,6 +45,13 @@ class Method(NamedTuple):
     work: Callable[[Request], Work] = lambda _: Work(cpu_seconds=0.0)
     is_preferred: Callable[[Request], bool] = lambda _: False
     """Whether `auto` takes it before the methods above it, if it can price the request."""
+    takes_several: bool = False
+    """Whether it takes several assets."""
+
+    def refuses(self, request: Request) -> str:
+        """Its `refusal`, or that of several assets."""
+        is_beyond = request.market.names is not None and not self.takes_several
+        return "takes only one asset" if is_beyond else self.refusal(request)
 
 
 def in_one_batch(price: Callable[[B], xr.Dataset], batch: B, device: DeviceName) -> Rounds:

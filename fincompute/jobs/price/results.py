@@ -11,19 +11,28 @@ from fincompute import __version__
 from fincompute.core.results import Schema, Unit, Variable
 from fincompute.core.statuses import Status
 from fincompute.device.jit import Array
+from fincompute.jobs.price.assets import Names, as_given
 from fincompute.jobs.price.origin import Origin
-from fincompute.jobs.price.vega import implied_vol_slopes
+from fincompute.jobs.price.sensitivities import BY_ASSET, greek_values
 from fincompute.montecarlo.contracts import VarianceSwap
 from fincompute.montecarlo.curve import Asset
 from fincompute.montecarlo.doubts import statuses
 from fincompute.montecarlo.particles import particle_count
+from fincompute.montecarlo.regression import swarms_for
 from fincompute.montecarlo.simulation import PriceSimulation
 from fincompute.montecarlo.task import PricingTask
 
-GREEKS = ("delta", "gamma", "vega")
-
 CONTRACT = ("contract",)
 CHECKPOINT = ("checkpoint",)
+ASSET = ("asset",)
+PAIR = ("pair",)
+ASSET_GREEKS = {name + suffix: CONTRACT + ASSET for name in BY_ASSET for suffix in ("", "_stderr")}
+"""Their dimensions, where there are several assets."""
+LOW = "low"
+NO_CORRELATION_VEGA = (
+    "There is no slope in the correlations, which cannot move both ways: their matrix is all but singular, "
+    "or the models have no Brownian motions."
+)
 PRICES = Schema(
     "price",
     {
@@ -41,6 +50,25 @@ PRICES = Schema(
         "vega_stderr": Variable("standard error of vega", Unit.CURRENCY, CONTRACT),
         "model_vega": Variable("slope of the price in the model's own vols", Unit.CURRENCY, CONTRACT),
         "model_vega_stderr": Variable("standard error of model_vega", Unit.CURRENCY, CONTRACT),
+        "correlation_vega": Variable(
+            "slope of the price in all correlations at once", Unit.CURRENCY, CONTRACT
+        ),
+        "correlation_vega_stderr": Variable("standard error of correlation_vega", Unit.CURRENCY, CONTRACT),
+        "pair_correlation_vega": Variable(
+            "slope of the price in one pair's correlation", Unit.CURRENCY, CONTRACT + PAIR
+        ),
+        "pair_correlation_vega_stderr": Variable(
+            "standard error of pair_correlation_vega", Unit.CURRENCY, CONTRACT + PAIR
+        ),
+        "rho": Variable("slope of the price in the rate", Unit.CURRENCY, CONTRACT),
+        "rho_stderr": Variable("standard error of rho", Unit.CURRENCY, CONTRACT),
+        "theta": Variable("change in the price as time passes", Unit.CURRENCY_PER_YEAR, CONTRACT),
+        "theta_stderr": Variable("standard error of theta", Unit.CURRENCY_PER_YEAR, CONTRACT),
+        "bias": Variable(
+            "low if it is the value of an exercise rule, which the best one exceeds", Unit.NONE, CONTRACT
+        ),
+        "asset": Variable("asset", Unit.NONE, ASSET),
+        "pair": Variable("pair of assets", Unit.NONE, PAIR),
         "implied_vol": Variable("Black-Scholes vol of the price", Unit.NUMBER, CONTRACT),
         "fair_strike": Variable(
             "strike at which a variance swap is worth nothing, with its cap where it is",
@@ -59,14 +87,15 @@ PRICES = Schema(
 PATHS = Schema(
     "paths",
     {
-        "prices": Variable("simulated price", Unit.CURRENCY, ("path", "time")),
+        "prices": Variable("simulated price", Unit.CURRENCY, ("path", "time", "asset")),
+        "asset": Variable("asset", Unit.NONE, ASSET),
         "time": Variable("time from now", Unit.YEARS, ("time",)),
         "status": Variable("ok, or why the paths are in doubt"),
     },
 )
 
 
-def price_dataset(simulation: PriceSimulation, origin: Origin, *, single: bool) -> xr.Dataset:
+def price_dataset(simulation: PriceSimulation, origin: Origin, names: Names, *, single: bool) -> xr.Dataset:
     """A `single` contract's result has no dimension `contract`."""
     task = simulation.task
     trace = simulation.trace
@@ -76,12 +105,9 @@ def price_dataset(simulation: PriceSimulation, origin: Origin, *, single: bool) 
     stderr = trace.stderr[-1]
     margin = stdtrit(freedom[-1], 0.975) * stderr
     values = {"price": price, "stderr": stderr, "low": price - margin, "high": price + margin}
-    for quantity, name in enumerate(GREEKS if task.method.greeks else (), 1):
-        values |= {name: means[-1, :, quantity], f"{name}_stderr": errors[-1, :, quantity]}
-    if task.method.greeks:
-        slopes = implied_vol_slopes(task.assets[0], task.contracts)
-        values |= {"model_vega": values["vega"], "model_vega_stderr": values["vega_stderr"]}
-        values |= {"vega": values["vega"] / slopes, "vega_stderr": values["vega_stderr"] / np.abs(slopes)}
+    values |= greek_values(task, means[-1, :, 1:], errors[-1, :, 1:], names)
+    if task.schedules:
+        values["bias"] = [LOW if group in task.schedules else "" for group in task.groups.group_of]
     values |= _fair_strikes(task, price, stderr)
     values |= {
         "status": origin.statuses(statuses(simulation)),
@@ -91,13 +117,20 @@ def price_dataset(simulation: PriceSimulation, origin: Origin, *, single: bool) 
         "trace_price": trace.price,
         "trace_stderr": trace.stderr,
     }
-    made_by = _simulated_by(task, ", ".join(dict.fromkeys(trace.device.tolist())))
-    return PRICES.dataset(values, made_by | origin.attrs, squeezed=CONTRACT if single else ())
+    made_by = _simulated_by(task, names, ", ".join(dict.fromkeys(trace.device.tolist()))) | origin.attrs
+    if "delta" in values and "pair" not in values and len(task.assets) > 1:
+        made_by["cautions"] = [*made_by.get("cautions", ()), NO_CORRELATION_VEGA]
+    dims = None if names is None else ASSET_GREEKS
+    return PRICES.dataset(values, made_by, squeezed=CONTRACT if single else (), dims=dims)
 
 
-def paths_dataset(task: PricingTask, prices: Array, origin: Origin, device: str) -> xr.Dataset:
+def paths_dataset(task: PricingTask, prices: Array, origin: Origin, names: Names, device: str) -> xr.Dataset:
+    """The prices are by path, time and asset."""
     values = {"prices": prices, "time": task.grid.kept, "status": origin.statuses([Status.OK.value])[0]}
-    return PATHS.dataset(values, _simulated_by(task, device) | origin.attrs)
+    made_by = _simulated_by(task, names, device) | origin.attrs
+    if names is None:
+        return PATHS.dataset(values, made_by, squeezed=ASSET)
+    return PATHS.dataset(values | {"asset": names}, made_by)
 
 
 def _fair_strikes(task: PricingTask, price: Array, stderr: Array) -> dict[str, Array]:
@@ -118,12 +151,17 @@ def market_attrs(asset: Asset, tau: float) -> dict[str, Any]:
     return {"model": repr(asset.model), "spot": asset.curve.spot, "rate": rate, "dividend": dividend}
 
 
-def _simulated_by(task: PricingTask, device: str) -> dict[str, Any]:
-    [asset] = task.assets
-    particles = {"particles": count} if (count := particle_count(task)) else {}
+def _simulated_by(task: PricingTask, names: Names, device: str) -> dict[str, Any]:
+    by_asset = [market_attrs(asset, task.grid.times[-1]) for asset in task.assets]
+    market = by_asset[0]
+    if names is not None:
+        market = market | {name: [each[name] for each in by_asset] for name in ("spot", "dividend")}
+        market["model"] = ", ".join(each["model"] for each in by_asset)
+        market["correlation"] = as_given(task.correlation)
+    counts = {"particles": particle_count(task), "regression_paths": sum(map(len, swarms_for(task)))}
     return (
-        market_attrs(asset, task.grid.times[-1])
-        | particles
+        market
+        | {name: count for name, count in counts.items() if count}
         | {
             "method": "monte-carlo",
             "seed": task.seed,

@@ -71,12 +71,17 @@ def _rounds(request: Request, *, at_vols: bool) -> Rounds:
     device = settle_device(request.device, Work(cpu_seconds=0.0))
     market = _Market(request.asset, request.origin, request.settings.cash_dividends, device)
     single = request.settings.is_single
-    price = partial(_dataset, market, at_vols=at_vols, single=single, greeks=request.simulation.greeks)
+    price = partial(_dataset, market, at_vols=at_vols, single=single, greeks=request.simulation.greek_names)
     return in_one_batch(price, cast(list[European | American], request.contracts), device)
 
 
 def _dataset(
-    market: _Market, contracts: Sequence[European | American], *, at_vols: bool, single: bool, greeks: bool
+    market: _Market,
+    contracts: Sequence[European | American],
+    *,
+    at_vols: bool,
+    single: bool,
+    greeks: Sequence[str],
 ) -> xr.Dataset:
     """An option on a share of an `initial` price is that share of an option on the price."""
     asset, origin, cash_dividends, device = market
@@ -107,7 +112,7 @@ def _dataset(
         method = {"method": Surface.name} if isinstance(law, Surface) else method
     values: dict[str, Any] = {"price": price / initial, "implied_vol": vols}
     if slopes is not None:
-        values |= {name: slopes[name].values / initial for name in ("delta", "gamma", "vega")}
+        values |= {name: slopes[name].values / initial for name in greeks}
     values["status"] = origin.statuses([Status.OK.value] * len(contracts))
     values["description"] = [contract.describe() for contract in contracts]
     made_by = market_attrs(asset, tau.max()) | method

@@ -16,17 +16,18 @@ LEAST_VEGA = 1e-5
 """A European option with less than this share of the vega at the money has no implied vol to speak of."""
 
 
-def implied_vol_slopes(asset: Asset, contracts: Sequence[Contract]) -> Array:
-    """How fast the implied vol at each contract's strike and expiry rises with the model's own vols.
+def implied_vol_slopes(assets: Sequence[Asset], asset: int, contracts: Sequence[Contract]) -> Array:
+    """How fast an asset's implied vol at each contract's strike and expiry rises with its model's own vols.
 
     A contract with no strike, or with one too far to have a vol, goes by the forward.
     """
-    model, curve = asset
+    model, curve = assets[asset]
     if model.lognormal:
         return np.ones(len(contracts))
     tau = np.array([contract.tau or 1.0 for contract in contracts])  # at expiry, any slope gives no vega
     forward = curve.spot * np.exp(curve.growth(tau))
-    strike = np.array([contract.price_levels(curve.spot)[0] for contract in contracts])
+    spots = [each.curve.spot for each in assets]
+    strike = np.array([contract.price_levels(spots, asset)[0] for contract in contracts])
     strike = np.where(np.isnan(strike), forward, strike)
     if isinstance(model, LocalVol):
         return np.asarray(model.surface.implied_vol(tau, np.log(strike / forward)) / model.vol())

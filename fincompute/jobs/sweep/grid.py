@@ -72,11 +72,26 @@ def settings_on(grid: SweepGrid, base: dict[str, Any]) -> Iterator[dict[str, Any
             *tables, key = name.split(".")
             table = settings
             for inner in tables:
-                table = table.setdefault(inner, {})
-                if not isinstance(table, dict):
-                    raise ValueError(f"sweep.{name}: {inner} is not a table of settings")
+                table = _table_in(table, inner, name)
+            if not isinstance(table, dict):
+                raise ValueError(f"sweep.{name}: {tables[-1]} is not a table of settings{_numbering(table)}")
             table[key] = _copied(value.value if isinstance(value, NamedInput) else value)
         yield settings
+
+
+def _table_in(outer: Any, inner: str, name: str) -> Any:
+    """A list of tables is entered by the number of one."""
+    if isinstance(outer, dict):
+        return outer.setdefault(inner, {})
+    if isinstance(outer, list) and inner.isdecimal() and int(inner) < len(outer):
+        return outer[int(inner)]
+    raise ValueError(f"sweep.{name}: what comes before {inner} is not a table of settings{_numbering(outer)}")
+
+
+def _numbering(tables: Any) -> str:
+    return (
+        f". Follow it with the number of one, from 0 to {len(tables) - 1}" if isinstance(tables, list) else ""
+    )
 
 
 def _copied(settings: Any) -> Any:

@@ -10,7 +10,7 @@ from fincompute.montecarlo.contracts.monitoring import Monitoring
 from fincompute.montecarlo.contracts.terms import MOST_STEPS, ContractTerms, Dates, Leader
 from fincompute.montecarlo.contracts.underlying import Underlying
 from fincompute.montecarlo.payoffs import Claim
-from fincompute.montecarlo.statistics import FINAL
+from fincompute.montecarlo.statistics import FINAL, ON_RATIOS
 
 TRADING_DAYS = 252
 SIGNS = {"call": 1, "put": -1}
@@ -62,8 +62,11 @@ class Contract:
     def terms(self, spots: Sequence[float]) -> Terms:
         """What the engine is to watch and pay, when the assets stand at these prices."""
         try:
-            underlying = self.underlying(spots)
-            return self._terms(underlying, underlying.level(spots))
+            underlying = self.underlying(spots).sized(spots)
+            monitoring, claim = self._terms(underlying, underlying.level(spots))
+            if underlying.size and monitoring.statistic in ON_RATIOS:
+                raise InputError("level must stay above 0, so on can have no weight below 0")
+            return monitoring, claim
         except InputError as error:
             raise InputError(f"{self.name}'s {error}") from None
 
@@ -74,10 +77,17 @@ class Contract:
         """Its strike and its barrier, as levels of its underlying, or NaN for what it lacks."""
         return getattr(self, "strike", None) or math.nan, getattr(self, "barrier", None) or math.nan
 
-    def price_levels(self, spot: float) -> list[float]:
-        """Its `levels` as prices, if there is one asset and it stands at `spot`."""
-        [initial] = self.underlying([spot]).initial
-        return [initial * level for level in self.levels()]
+    def watched_assets(self, spots: Sequence[float]) -> list[int]:
+        return self.terms(spots)[0].underlying.members
+
+    def price_levels(self, spots: Sequence[float], asset: int) -> list[float]:
+        """Its `levels` as prices of that asset, if all the assets move in proportion. A spread's are NaN."""
+        underlying = self.underlying(spots).sized(spots)
+        if isinstance(underlying.on, int):
+            scale = underlying.initial[asset] if underlying.on == asset else math.nan
+        else:
+            scale = math.nan if underlying.size else spots[asset] / underlying.level(spots)
+        return [scale * level for level in self.levels()]
 
     def describe(self) -> str:
         """Like its repr, but short: no defaults other than the kind, and no long lists."""

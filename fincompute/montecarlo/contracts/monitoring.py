@@ -38,6 +38,8 @@ class Monitoring(NamedTuple):
     """What else its statistic reads, such as its past. Levels are log returns from today's."""
     schedule: tuple[Observation, ...] = ()
     function: Callable[..., float | None] | None = None
+    fixings: tuple[float, ...] = ()
+    """If the function sees each asset: by date that has passed, the share of its initial price of each."""
 
     def times(self) -> Array:
         """The dates in years; for continuous monitoring, only its end."""

@@ -1,7 +1,7 @@
 """A payoff that the user writes."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any
@@ -19,6 +19,8 @@ from fincompute.montecarlo.statistics import CASH_FLOWS, FUNCTION
 @dataclass(frozen=True, repr=False)
 class PathPayoff(Contract):
     """Pays `function(prices)` at `tau`, where `prices` is an array of the price on each date.
+
+    Of several assets, `prices` has a row a date and a column an asset, unless `on` makes one level of them.
 
     Parameters
     ----------
@@ -40,6 +42,9 @@ class PathPayoff(Contract):
         """The function's name would not show an edit to it."""
         return [self.name, definition_of(self.function), self.tau, self.dates, *self._newer_parts()]
 
+    def underlying(self, spots: Sequence[float]) -> Underlying:
+        return Underlying.among(len(spots), "each" if self.on is None else self.on, self.initial)
+
     def _check(self) -> None:
         vars(self)["function"] = function = getattr(self.function, "py_func", self.function)
         if not isinstance(function, FunctionType):
@@ -54,4 +59,6 @@ class PathPayoff(Contract):
             terms=tuple(map(underlying.level_at, self.fixings)),
             function=self.function,
         )
+        if underlying.on == "each" and self.fixings:
+            monitoring = monitoring._replace(fixings=tuple(underlying.legs(self.fixings).flat))  # type: ignore[arg-type]
         return monitoring, Claim(1, 0.0, floor=-math.inf)

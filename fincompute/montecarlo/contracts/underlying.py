@@ -2,19 +2,27 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
 
 from fincompute.core.errors import InputError
+from fincompute.device.jit import Array
 from fincompute.montecarlo.contracts.terms import Leader
 
 
 class Underlying(NamedTuple):
     """Its level is found from each asset's price over that asset's `initial` one."""
 
-    on: int | Leader | tuple[float, ...]
-    """The number of an asset, which of them leads, or their weights."""
+    on: int | Leader | tuple[float, ...] | Literal["each"]
+    """The number of an asset, which of them leads, or their weights.
+
+    A user's function may see each of them. Where one level is needed, the best then stands in.
+    """
     initial: tuple[float, ...]
     """By asset."""
+    size: float = 0.0
+    """Of a spread, which has a weight below 0: what its legs are worth today, all counted as long."""
 
     @classmethod
     def among(cls, count: int, on: Any, initial: Any) -> Self:
@@ -50,10 +58,28 @@ class Underlying(NamedTuple):
         shares = [price / initial for price, initial in zip(prices, self.initial, strict=True)]
         if isinstance(self.on, tuple):
             return sum(weight * share for weight, share in zip(self.on, shares, strict=True))
-        return max(shares) if self.on == "best" else min(shares)
+        return min(shares) if self.on == "worst" else max(shares)
+
+    def sized(self, spots: Sequence[float]) -> Self:
+        is_spread = isinstance(self.on, tuple) and min(self.on) < 0
+        return self._replace(size=float(np.abs(self.legs(spots)).sum())) if is_spread else self
+
+    def legs(self, prices: Array | Sequence[float]) -> Array:
+        """Each asset's price over its initial one, times any weight. The last axis is the asset."""
+        legs: Array = np.divide(prices, self.initial)
+        if isinstance(self.on, int):
+            return np.where(np.arange(len(self.initial)) == self.on, legs, 0.0)
+        return legs * self.on if isinstance(self.on, tuple) else legs
+
+    def shares(self, prices: Sequence[float]) -> Array:
+        """The legs, as shares of them all."""
+        legs = self.legs(prices)
+        return np.asarray(legs / np.abs(legs).sum())
 
     def distance(self, start: float, end: float) -> float:
-        """From one level to another, as the rows of its paths measure it: a log return."""
+        """From one level to another, as the rows of its paths measure it: a log return, if it has one."""
+        if self.size:
+            return (end - start) / self.size
         return math.log(end / start) if end > 0 else -math.inf
 
     def level_at(self, fixing: float | Sequence[float]) -> float:
@@ -62,7 +88,7 @@ class Underlying(NamedTuple):
         if not isinstance(fixing, Sequence):
             if isinstance(self.on, int):
                 return fixing / self.initial[self.on]
-            if set(self.initial) == {1.0}:
+            if set(self.initial) == {1.0} and self.on != "each":
                 return fixing
         elif len(fixing) == count:
             return self.level(fixing)

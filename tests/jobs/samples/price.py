@@ -26,7 +26,12 @@ CLIQUET = {"contract": {"type": "cliquet", "strike": None, "dates": 4, "start": 
 SWAP = {"type": "variance-swap", "strike": 0.2, "cap": 2.5, "days_a_year": 250, "vega_notional": 1000}
 REALISED = {"variance_notional": 25, "realised_vol": 0.3, "realised_returns": 20}
 FITTED = {"parameters": None, "calibration": "fits.zarr", "symbol": "AAPL", "time": "2025-06-02"}
+ASSETS = [
+    {"name": "A", "parameters": {"sigma": 0.3}, "spot": 90},
+    {"calibration": "fits.zarr", "symbol": "B"},
+]
 ACCEPTED = {
+    "assets": {"assets": ASSETS, "correlation": [[1, 0.5], [0.5, 1]]},
     **{f"contract.{name}": NOTE for name in NOTE["contract"]},
     **{f"contract.{name}": CLIQUET for name in (*LIMITS, "start")},
     **{f"contract.{name}": {"contract": SWAP} for name in SWAP},

@@ -1,0 +1,1 @@
+"""Paths that the plain kernel does not take: those of several assets, and of options with early exercise."""

@@ -1,0 +1,196 @@
+"""Learn the rules for early exercise, on paths that are never priced.
+
+Each swarm of paths makes its own backward induction, so swarms need not wait for one another and memory holds
+only one. They give their normal equations, whose sum is solved once more. The value of waiting and the hedge
+are fitted together (Potters, Bouchaud and Sestovic, 2001), which takes most of the noise out of both.
+"""
+
+import math
+from functools import cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fincompute.device.base import Device
+from fincompute.device.blas import one_blas_thread
+from fincompute.device.choice import choose_device
+from fincompute.device.jit import Array, formula
+from fincompute.device.launch import TeamKernel
+from fincompute.device.precision import quotient
+from fincompute.device.team import lanes, unsigned
+from fincompute.montecarlo.columns import QUARTER, TILE
+from fincompute.montecarlo.draws import PathRange
+from fincompute.montecarlo.exercise.basis import LONE_WIDTHS, RANKED_WIDTHS, Widths
+from fincompute.montecarlo.exercise.policy import Schedule
+from fincompute.montecarlo.exercise.rule import (
+    HEDGE,
+    POOLED,
+    PREMIUM,
+    RANKED,
+    SIGN,
+    STRIKE,
+    USUAL_SPREAD,
+    Policy,
+    growth_from,
+    weighted_sum,
+)
+from fincompute.montecarlo.joint.kernel import held_in
+from fincompute.montecarlo.joint.launch import WALKED, JointLaunch, row_shapes
+from fincompute.montecarlo.joint.rows import JointRows, Options
+from fincompute.montecarlo.task import PricingTask
+
+FIRST_PATH = 2**52
+"""Beyond any that is priced."""
+PATHS_A_ROOT = 48
+"""So many times the root of the paths to be priced. What a rule loses then falls with their error."""
+SWARM_TILES = range(4, 33)
+SWARM_BYTES = 2**28
+FOCUS = 0.1
+"""A path counts half as much where waiting and exercise differ by this share of the usual spread."""
+OUTSIDE_WEIGHT = 0.2
+RIDGES = Widths(inside=1e-9, outside=1e-9, hedges=1e-6)  # type: ignore[arg-type]
+
+Equations: TypeAlias = dict[int, Array]
+"""By group, and then by knot: the products of the columns of its design, of which the last is the target."""
+
+
+def swarms_for(task: PricingTask) -> list[range]:
+    """The paths of each. Most tasks need none."""
+    if not task.schedules:
+        return []
+    method = task.method
+    wanted = method.regression_paths or PATHS_A_ROOT * math.sqrt(method.likely_paths(task.spread))
+    tiles = max(math.ceil(wanted / TILE), 1 if method.regression_paths else 2 * SWARM_TILES[0])
+    shapes = row_shapes(task.for_regression())
+    room = SWARM_BYTES // (8 * sum(math.prod(shapes[name]) for name in WALKED))
+    count = math.ceil(tiles / min(max(room, SWARM_TILES[0]), SWARM_TILES[-1]))
+    size = TILE * math.ceil(tiles / count)
+    return [range(start, start + size) for start in range(FIRST_PATH, FIRST_PATH + count * size, size)]
+
+
+def regress(task: PricingTask, swarm: range) -> Equations:
+    device = choose_device(task.device)
+    launch = JointLaunch(device, task.for_regression(), 0.0)
+    paths = PathRange(task.seed, swarm.start, swarm.stop, TILE, 1, False)
+    _, rows = launch.walk(paths, len(swarm) // TILE)
+    with one_blas_thread():
+        return {number: _induct(device, task, number, launch.options, rows) for number in task.schedules}
+
+
+class Lessons:
+    """Adds up the swarms' equations, in order, and gives the task its policies when it has them all."""
+
+    def __init__(self, task: PricingTask) -> None:
+        self.task = task
+        self.swarms = swarms_for(task)
+        self._sums: Equations = {}
+
+    def add(self, swarm: range, equations: Equations) -> None:
+        self._sums = {number: self._sums.get(number, 0) + each for number, each in equations.items()}
+        if swarm == self.swarms[-1]:
+            self.task.policies = {number: self._policy(number) for number in self._sums}
+
+    def _policy(self, number: int) -> Policy:
+        schedule = self.task.schedules[number]
+        rules = schedule.blank.rules.copy()
+        for knot, products in zip(schedule.knots, self._sums[number], strict=True):
+            _fit(rules, schedule, knot, products)
+        return schedule.blank._replace(rules=rules)
+
+
+def learn_policies(task: PricingTask) -> None:
+    """In this process, one swarm after another."""
+    lessons = Lessons(task)
+    for swarm in lessons.swarms:
+        lessons.add(swarm, regress(task, swarm))
+
+
+def _induct(device: Device, task: PricingTask, number: int, options: Options, rows: JointRows) -> Array:
+    """One option's equations. Each regression weights its paths by the rule of the one before."""
+    schedule = task.schedules[number]
+    dtype = task.method.dtype
+    is_ranked = isinstance(task.groups.monitorings[number].underlying.on, str)
+    first = sum(len(each.dates) for other, each in task.schedules.items() if other < number)
+    tiles = len(rows.relatives)
+    values = device.xp.zeros((tiles, TILE), dtype)
+    design = device.scratch((tiles * TILE, sum(RANKED_WIDTHS if is_ranked else LONE_WIDTHS) + 1))
+    rules = schedule.blank.rules.copy()
+    equations: list[Array] = []
+    end = len(rules)
+    for knot in schedule.knots:
+        if equations:
+            rules[knot, PREMIUM:] = rules[knot + 1, PREMIUM:]
+        options.policies.rules[first + knot : first + end] = device.put(rules[knot:end].astype(dtype))
+        kernel = _design_kernel(is_ranked)
+        slots = min(tiles, len(rows.cells)) if device.kind == "cpu" else tiles
+        kernel(
+            device, tiles, options, (number, knot, end), rows, values, design, slots=slots, team_size=QUARTER
+        )
+        equations.append(device.get(design.T @ design))
+        _fit(rules, schedule, knot, equations[-1])
+        end = knot + 1
+    return np.array(equations)
+
+
+def _fit(rules: Array, schedule: Schedule, knot: int, products: Array) -> None:
+    """Solve a knot's equations, and set the rules that it serves."""
+    widths = RANKED_WIDTHS if len(products) > sum(RANKED_WIDTHS) else LONE_WIDTHS
+    hedges = slice(-1 - widths.hedges, -1)
+    sizes = products.diagonal()
+    floors = [sizes[: hedges.start].max()] * 2 + [sizes[hedges].max()]
+    ridge = np.repeat(np.multiply(RIDGES, floors), widths) + 1e-300
+    found = np.linalg.solve(products[:-1, :-1] + np.diag(ridge), products[:-1, -1])
+    premium = found[: widths.inside]
+    hedge = found[-widths.hedges :]
+    if knot == 0:  # every path is at the spot, so one choice holds for all the views
+        is_exercised = schedule.may_exercise_today and products[0, -1] < products[0, hedges] @ hedge
+        premium = np.where(np.arange(widths.inside) == 0, -1.0 if is_exercised else 0.0, 0.0)
+    served = rules[schedule.served_by(knot)]
+    served[:, PREMIUM : PREMIUM + widths.inside] = premium
+    served[:, HEDGE : HEDGE + widths.hedges] = hedge
+
+
+@formula
+def _write(terms: Any, weight: Any, out: Array, start: int) -> int:
+    for place, term in enumerate(terms):
+        out[unsigned(start + place)] = weight * term
+    return start + len(terms)
+
+
+@cache
+def _design_kernel(is_ranked: bool) -> TeamKernel:
+    ranking_on, terms_of, roll_back = RANKED if is_ranked else POOLED
+
+    @TeamKernel
+    def design_tiles(
+        tile: int,
+        slot: int,
+        options: Options,
+        place: tuple[int, int, int],
+        rows: JointRows,
+        values: Array,
+        design: Array,
+    ) -> None:
+        """Take a group's values back from an entry to just after a knot, and fill the knot's design."""
+        number, knot, end = place
+        held = held_in(options, number, 0, rows.relatives[tile], rows.vols[tile])
+        own = values[tile]
+        roll_back(held, knot + 1, end, rows.cells[slot % len(rows.cells)], own)
+        real = own.dtype.type
+        rule = held.policy.rules[knot]
+        growth = growth_from(held, knot)
+        for path in lanes(TILE):
+            ranking = ranking_on(held, knot, path)
+            moneyness = rule[SIGN] * ranking.first.price - rule[STRIKE]
+            terms = terms_of(ranking, moneyness, rule[USUAL_SPREAD])
+            premium = abs(weighted_sum(terms.inside, rule, PREMIUM)) if knot else real(0)
+            focus = real(FOCUS) * rule[USUAL_SPREAD]
+            inside = quotient(focus, focus + premium) if moneyness > 0 else real(0)
+            outside = real(0) if moneyness > 0 else real(OUTSIDE_WEIGHT)
+            row = design[tile * TILE + path]
+            column = _write(terms.inside, inside, row, 0)
+            column = _write(terms.outside, outside, row, column)
+            column = _write(terms.hedges, inside + outside, row, column)
+            row[column] = (inside + outside) * (quotient(own[path], growth) - max(moneyness, real(0)))
+
+    return design_tiles
