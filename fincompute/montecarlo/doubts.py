@@ -20,7 +20,7 @@ def statuses(simulation: PriceSimulation) -> Array:
     unexplored = simulation.unexplored(stderr)
     outlooks = task.groups.outlooks
     models = {(each.monitoring.underlying, each.monitoring.tau): each.asset.model for each in outlooks}
-    heavy = {horizon: _has_heavy_tail(model, horizon[1], paths) for horizon, model in models.items()}
+    heavy = {horizon: has_heavy_tail(model, horizon[1], paths) for horizon, model in models.items()}
     found = np.array([Status.OK.value] * len(stderr), dtype="U20")
     for number, outlook in enumerate(outlooks):
         if heavy[outlook.monitoring.underlying, outlook.monitoring.tau] and outlook.grows_with_price():
@@ -32,15 +32,18 @@ def statuses(simulation: PriceSimulation) -> Array:
     return found
 
 
-def _has_heavy_tail(model: Dynamics, tau: float, paths: int) -> bool:
+def has_heavy_tail(model: Dynamics, tau: float, paths: int) -> bool:
     """Whether the mean of the price rests on paths too rare to have been met.
 
     For a lognormal price, the measure is the variance of its logarithm. Other laws may lack a second moment,
     so it is taken from the moment of order 1.5.
     """
     if isinstance(model, Together):
-        return any(_has_heavy_tail(member, tau, paths) for member in model.members)
-    if not has_transform(model):
+        return any(has_heavy_tail(member, tau, paths) for member in model.members)
+    if model.lognormal:
+        measure = model.vol() ** 2 * tau
+    elif has_transform(model):
+        measure = 8 / 3 * log_moment(model, 1.5, float(model.own_time(np.array(tau))))
+    else:
         return False
-    measure = 8 / 3 * log_moment(model, 1.5, float(model.own_time(np.array(tau))))
     return not measure <= math.log1p(paths / 100)

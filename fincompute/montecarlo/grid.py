@@ -92,6 +92,8 @@ def build_grid(
     kept = np.array(sorted(set(np.concatenate(dates).round(DECIMALS).tolist())))
 
     model = assets[0].model  # the assets share its clock
+    if not steps and len(kept) <= MOST_STEPS and all(each.lognormal for each, _ in assets):
+        return TimeGrid(kept, kept, continuous, kept)  # each step is exact
     marks = _with_breaks(model, kept)
     readings = model.own_time(marks)
     gaps = readings[1:] - readings[:-1]

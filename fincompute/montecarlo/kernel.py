@@ -55,7 +55,10 @@ def observe_group(
     for view in range(np.int32(len(views.rows))):
         watched = unsigned(views.scenarios[view]), unsigned(0)
         bump = views.bumps[number, view]
-        rows = UnderlyingRows(key, tile.log_returns[watched], tile.variances[watched], bump, type(bump)(0))
+        is_repeat = view > 0 and views.scenarios[view] == views.scenarios[view - 1]
+        rows = UnderlyingRows(
+            key, tile.log_returns[watched], tile.variances[watched], bump, type(bump)(0), is_repeat
+        )
         observe_view(hooks, rows, payoffs, number, view, tile)
 
 

@@ -3,6 +3,7 @@
 It takes the same draws as the general kernel.
 """
 
+import math
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,6 +15,7 @@ from fincompute.device.precision import Real, exp2
 from fincompute.device.team import lanes, leads, team_sum
 from fincompute.models.model import Key
 from fincompute.montecarlo.columns import TILE
+from fincompute.montecarlo.curve import Asset
 from fincompute.montecarlo.draws import PathRange, draw_lane, draw_row, item_range
 from fincompute.montecarlo.moments import CROSS, SHIFT, SQUARES, SUM
 from fincompute.montecarlo.payoffs import Claim, payout, read_claim
@@ -29,6 +31,14 @@ class Terminal(NamedTuple):
     drift: Real
     total_vol: Real
     claim: Claim
+
+
+def terminal_fields(asset: Asset, tau: float, claim: Claim, dtype: str) -> Array:
+    """Those of the `Terminal` for a claim on this asset."""
+    model, curve = asset
+    total_vol = model.vol() * math.sqrt(tau)
+    drift = curve.growth(tau) - total_vol**2 / 2
+    return np.array([curve.spot, drift / LN2, total_vol / LN2, *claim], dtype)
 
 
 @formula
@@ -83,9 +93,9 @@ def keeps_to_registers(row: Array) -> bool:
 
 @TeamKernel
 def price_terminal(item: int, slot: int, paths: PathRange, fields: Array, rows: Array, sums: Array) -> None:
-    """Fill `sums[item]` for the option whose `Terminal` has these fields, in natural logarithms."""
+    """Fill `sums[item]` for the option whose `Terminal` has these fields. Every item has the same shift."""
     real = fields.dtype.type
-    option = Terminal(fields[0], real(fields[1] / LN2), real(fields[2] / LN2), read_claim(fields[3:]))
+    option = Terminal(fields[0], fields[1], fields[2], read_claim(fields[3:]))
     shift = real(value(real(0), option))
     start, stop = item_range(paths, item)
     row = rows[slot]

@@ -16,7 +16,7 @@ from fincompute.montecarlo.draws import PathRange
 from fincompute.montecarlo.hooks import plugin_for
 from fincompute.montecarlo.joint.launch import JointLaunch
 from fincompute.montecarlo.kernel import pricing_kernel
-from fincompute.montecarlo.lognormal import price_terminal
+from fincompute.montecarlo.lognormal import price_terminal, terminal_fields
 from fincompute.montecarlo.moments import Moments
 from fincompute.montecarlo.scratch import MOST_SCRATCH_BYTES, QUEUED_TEAMS, TileRows
 from fincompute.montecarlo.task import PricingTask
@@ -24,6 +24,7 @@ from fincompute.montecarlo.walk import step_over_rows, walk_in_registers, walk_o
 
 MOST_ITEMS = 2048  # in a launch; a GPU rounds it up, to give each multiprocessor the same number
 MOST_SUMS = 2**19  # in a launch, over all its items, contracts and quantities
+ITEM_TILES = 16  # the fewest, over a path's steps for each output; or merging would cost more than they do
 THREAD_WORK = 2**17  # steps; fewer are not worth waking a thread for
 TEAM_SIZE = QUARTER  # a thread for each lane
 
@@ -76,7 +77,8 @@ def compute(task: PricingTask, batch: PathBatch) -> BatchMoments:
     try:
         if task.is_terminal:
             rows = device.scratch((slots, TILE), task.method.dtype)
-            option = device.put(task.terminal())
+            [(monitoring, claim, asset)] = task.groups.outlooks
+            option = device.put(terminal_fields(asset, monitoring.tau, claim, task.method.dtype))
             price_terminal(device, items, paths, option, rows, sums, slots=slots, team_size=TEAM_SIZE)
         elif task.is_joint:
             JointLaunch(device, task, bump).price(paths, slots, sums)
@@ -92,6 +94,11 @@ def compute(task: PricingTask, batch: PathBatch) -> BatchMoments:
     return _merge(task, paths, bump, device.get(sums), device.label)
 
 
+def traced_items(count: int) -> list[int]:
+    """Of a run's first batch: the last item of all, of the first half, quarter and so on, in their order."""
+    return [(count >> halving) - 1 for halving in reversed(range(count.bit_length()))]
+
+
 def _merge(task: PricingTask, paths: PathRange, bump: float, sums: Array, device: str) -> BatchMoments:
     """From the sums of a launch's items."""
     edges = np.minimum(np.arange(paths.start, paths.stop + paths.item_paths, paths.item_paths), paths.stop)
@@ -105,9 +112,13 @@ def _merge(task: PricingTask, paths: PathRange, bump: float, sums: Array, device
         )
 
     counts = (stops - edges[:-1] >> paths.mirrored).astype(float)
-    halvings = len(stops).bit_length() if paths.start == 0 else 1
-    ends = np.array([(len(stops) >> halving) - 1 for halving in reversed(range(halvings))])
-    moments = Moments.from_sums(counts, *sums.transpose(4, 0, 1, 2, 3)).running(ends)
+    ends = traced_items(len(stops)) if paths.start == 0 else [len(stops) - 1]
+    shift, *parts = sums.transpose(4, 0, 1, 2, 3)
+    if task.is_terminal:  # sums about one shift simply add up
+        count, *running = (part.cumsum(0)[ends] for part in (counts, *parts))
+        moments = Moments.from_sums(count, shift[0], *running)
+    else:
+        moments = Moments.from_sums(counts, shift, *parts).running(ends)
     return BatchMoments(stops[ends] * paths.replicates, moments.scaled(task.factors(bump)), device)
 
 
@@ -120,7 +131,7 @@ def _path_range(device: Device, task: PricingTask, batch: PathBatch) -> PathRang
     full_queue = max(1, QUEUED_TEAMS * device.multiprocessors)
     most_items = min(MOST_ITEMS + -MOST_ITEMS % full_queue, MOST_SUMS // outputs)
     chunks = max(1, most_items // method.replicates)
-    fewest_tiles = 16 // (1 + task.step_count // outputs)  # or merging items would cost more than they do
+    fewest_tiles = ITEM_TILES // (1 + task.step_count // outputs)
     tiles = max(-(-(stop - start) // (TILE * chunks)), fewest_tiles)
     return PathRange(task.seed, start, stop, tiles * TILE, method.replicates, method.mirrored)
 

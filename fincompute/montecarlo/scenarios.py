@@ -41,8 +41,10 @@ class Shocks(Views):
         self._scenarios = list(scenarios)
         self.scenario_count = len(scenarios)
         base = self.add(View(smooth=True))
-        numbers = [self.add(view._replace(smooth=True)) for view in views]
-        for weights in combinations.tolist():
+        # Neighbours of one scenario share their passes over the dates.
+        order = sorted(range(len(views)), key=lambda place: np.ravel(views[place].scenario).tolist())
+        numbers = [self.add(views[place]._replace(smooth=True)) for place in order]
+        for weights in combinations[:, order].tolist():
             terms = [(number, weight) for number, weight in zip(numbers, weights, strict=True) if weight]
             for number, weight in terms or [(base, 0.0)]:
                 self.differences.append(Difference(self.quantity_count, number, base, weight))

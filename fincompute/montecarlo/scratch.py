@@ -8,6 +8,8 @@ from fincompute.montecarlo.columns import TILE
 
 MOST_SCRATCH_BYTES = 2**31
 QUEUED_TEAMS = 16  # for each multiprocessor
+GATHERED = 2
+SPARE_ROWS = GATHERED + 2
 
 
 class TileRows(NamedTuple):
@@ -30,7 +32,7 @@ class TileRows(NamedTuple):
     values: Array
     """The quantities, and then the views that are not among them."""
     spare: Array
-    """Two rows."""
+    """Two rows for any use, and then a `statistics.gather` on the dates and one on every second date."""
     prices: Array
     """By path and date, for a user's function, and then by date again for its payments."""
 

@@ -73,29 +73,29 @@ def sum_log_returns(total: Real, paths: WatchedPaths, interval: Interval, path: 
 
 
 @formula
-def return_over(paths: WatchedPaths, interval: Interval, path: int) -> tuple[Real, Real]:
-    """The log return, and 1 if it counts or else 0."""
-    real = type(paths.spot)
-    terms = read_return_terms(paths.terms)
-    move = paths.log_returns[interval.end, path] - paths.log_returns[interval.start, path]
-    is_first = interval.number == 0
-    since_last = paths.log_bump - terms.last if is_first else real(0)
-    return move + since_last, terms.has_started if is_first else real(1)
+def clipped_return(log_return: Real, terms: ReturnTerms) -> Real:
+    return min(max(exp(log_return) - type(log_return)(1), terms.lowest), terms.highest)
+
+
+@formula
+def move_over(paths: WatchedPaths, interval: Interval, path: int) -> Real:
+    return paths.log_returns[interval.end, path] - paths.log_returns[interval.start, path]
 
 
 @over_dates
 @formula
 def sum_clipped_returns(total: Real, paths: WatchedPaths, interval: Interval, path: int) -> Real:
-    terms = read_return_terms(paths.terms)
-    move, weight = return_over(paths, interval, path)
-    return total + weight * min(max(exp(move) - type(move)(1), terms.lowest), terms.highest)
+    """After the first, which alone depends on the spot."""
+    clipped = clipped_return(move_over(paths, interval, path), read_return_terms(paths.terms))
+    return total + clipped if interval.number else total
 
 
 @over_dates
 @formula
 def sum_squared_returns(total: Real, paths: WatchedPaths, interval: Interval, path: int) -> Real:
-    move, weight = return_over(paths, interval, path)
-    return total + weight * (move * move)
+    """Likewise."""
+    move = move_over(paths, interval, path)
+    return total + move * move if interval.number else total
 
 
 @over_dates
@@ -141,10 +141,9 @@ def continuous_survival(alive: Real, paths: WatchedPaths, interval: Interval, pa
 
 
 @routine
-def set_prices(paths: WatchedPaths, log_returns: Array, power: Real, out: Array) -> None:
-    """The prices at these log returns times the power."""
+def set_prices(paths: WatchedPaths, log_returns: Array, out: Array) -> None:
     for i in lanes(TILE):
-        out[i] = paths.bump * price_at(paths, power * log_returns[i])
+        out[i] = paths.bump * price_at(paths, log_returns[i])
 
 
 @formula
@@ -159,7 +158,7 @@ def list_prices(paths: WatchedPaths, has_payments: bool, spare: Array, out: Arra
         if number < past:
             fill(spare, paths.terms[number])
         else:
-            set_prices(paths, paths.log_returns[paths.dates[number - past]], out.dtype.type(1), spare)
+            set_prices(paths, paths.log_returns[paths.dates[number - past]], spare)
         for i in lanes(TILE):
             out[i, number] = spare[i]
             if has_payments:
@@ -178,44 +177,57 @@ def add_payments(paths: WatchedPaths, listed: Array, out: Array) -> None:
 
 
 @routine
-def observe(statistic: int, paths: WatchedPaths, out: Array, spare: Array) -> None:
-    """Set `out` to each path's statistic, which starts from its past. A barrier's is the final price."""
+def gather(statistic: int, paths: WatchedPaths, out: Array) -> None:
+    """The pass over the dates behind a statistic. It is the same whatever the bump."""
+    is_extreme = statistic in (EXTREME, RANGE)
+    fill(out, -math.inf if is_extreme else 0.0)
+    if statistic == AVERAGE:
+        sum_prices(paths, out)
+    elif statistic == GEOMETRIC_AVERAGE:
+        sum_log_returns(paths, out)
+    elif statistic == CLIPPED_RETURNS:
+        sum_clipped_returns(paths, out)
+    elif statistic == SQUARED_RETURNS:
+        sum_squared_returns(paths, out)
+    elif is_extreme and paths.continuous:
+        continuous_extreme(paths, out)
+    elif is_extreme:
+        discrete_extreme(paths, out)
+
+
+@routine
+def observe(statistic: int, paths: WatchedPaths, gathered: Array, out: Array) -> None:
+    """Set `out` to each path's statistic, with its past. A barrier's is the final price."""
     real = out.dtype.type
     count = real(len(paths.dates))
     final = paths.log_returns[paths.expiry]
     has_past = len(paths.terms) > 0
     if statistic == AVERAGE:
-        fill(out, 0.0)
-        sum_prices(paths, out)
         for i in lanes(TILE):
-            out[i] = paths.bump * (out[i] / count)
+            out[i] = paths.bump * (gathered[i] / count)
     elif statistic == GEOMETRIC_AVERAGE:  # its terms are the number of fixings, and their sum
         fixings = paths.terms[0] if has_past else real(0)
-        fill(spare, paths.terms[1] - fixings * paths.log_bump if has_past else real(0))
-        sum_log_returns(paths, spare)
-        set_prices(paths, spare, real(1) / (fixings + count), out)
+        past = paths.terms[1] - fixings * paths.log_bump if has_past else real(0)
+        share = real(1) / (fixings + count)
+        for i in lanes(TILE):
+            out[i] = paths.bump * price_at(paths, share * (gathered[i] + past))
     elif statistic in (EXTREME, RANGE):  # its term is the extreme so far, times the side
-        fill(spare, paths.terms[0] - paths.side * paths.log_bump if has_past else real(0))
-        if paths.continuous:
-            continuous_extreme(paths, spare)
-        else:
-            discrete_extreme(paths, spare)
-        set_prices(paths, spare, paths.side, out)
+        past = paths.terms[0] - paths.side * paths.log_bump if has_past else real(0)
+        for i in lanes(TILE):
+            out[i] = paths.bump * price_at(paths, paths.side * max(gathered[i], past))
         if statistic == RANGE:
-            set_prices(paths, final, real(1), spare)
             for i in lanes(TILE):
-                out[i] = paths.side * (out[i] - spare[i])
+                out[i] = paths.side * (out[i] - paths.bump * price_at(paths, final[i]))
     elif statistic in (CLIPPED_RETURNS, SQUARED_RETURNS):
         terms = read_return_terms(paths.terms)
-        fill(out, terms.accrued)
-        if statistic == CLIPPED_RETURNS:
-            sum_clipped_returns(paths, out)
-        else:
-            sum_squared_returns(paths, out)
+        first = paths.log_returns[paths.dates[0] if count else 0]
+        weight = terms.has_started if count else real(0)
         for i in lanes(TILE):
-            out[i] = min(out[i], terms.cap)
+            move = first[i] + (paths.log_bump - terms.last)
+            own = clipped_return(move, terms) if statistic == CLIPPED_RETURNS else move * move
+            out[i] = min(gathered[i] + (terms.accrued + weight * own), terms.cap)
     else:
-        set_prices(paths, final, real(1), out)
+        set_prices(paths, final, out)
 
 
 @routine

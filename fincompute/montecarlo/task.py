@@ -25,6 +25,7 @@ from fincompute.montecarlo.grid import DECIMALS, TimeGrid, build_grid
 from fincompute.montecarlo.groups import Groups, Valuation
 from fincompute.montecarlo.kernel import ViewTable
 from fincompute.montecarlo.method import SimulationSettings
+from fincompute.montecarlo.scratch import SPARE_ROWS
 from fincompute.montecarlo.sobol import NO_BRIDGE, Bridge, build_bridge, segment_count
 from fincompute.montecarlo.statistics import EXERCISE, FINAL, ExerciseTerms
 from fincompute.montecarlo.together import Together, as_asset, curve_through
@@ -141,13 +142,6 @@ class PricingTask:
         alone = len(self.contracts) == len(self.assets) == self.step_count == 1
         return simple and alone and self.groups.monitorings[0].statistic == FINAL
 
-    def terminal(self) -> Array:
-        """The fields of that `Terminal`."""
-        [(monitoring, claim, (model, curve))] = self.groups.outlooks
-        total_vol = model.vol() * math.sqrt(monitoring.tau)
-        drift = curve.growth(monitoring.tau) - total_vol**2 / 2
-        return np.array([curve.spot, drift, total_vol, *claim], self.method.dtype)
-
     def moves(self, scenarios: Sequence[Scenario]) -> tuple[Steps, Array, Array]:
         """The models on the grid, and the parts of their drifts: the forwards' growth, and compensators."""
         dtype = self.method.dtype
@@ -251,7 +245,7 @@ class PricingTask:
             "statistics": (looks, TILE),
             "alive": (looks, TILE),
             "values": (self.quantity_count + self.view_count - self.views.direct, TILE),
-            "spare": (2, TILE),
+            "spare": (SPARE_ROWS, TILE),
             "prices": (TILE, self.groups.listed_count(self.grid)),
         }
 

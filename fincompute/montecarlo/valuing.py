@@ -11,13 +11,14 @@ from fincompute.models.model import Key
 from fincompute.montecarlo.autocall import value_note
 from fincompute.montecarlo.draws import with_draw
 from fincompute.montecarlo.payoffs import extrapolate, pay
-from fincompute.montecarlo.scratch import TileRows, fill
+from fincompute.montecarlo.scratch import GATHERED, TileRows, fill
 from fincompute.montecarlo.statistics import (
     AUTOCALL,
     CASH_FLOWS,
     FUNCTION,
     add_payments,
     chance_in_force,
+    gather,
     list_prices,
     observe,
 )
@@ -82,6 +83,8 @@ class UnderlyingRows(NamedTuple):
     variances: Array
     bump: Real
     size: Real
+    is_repeat: bool
+    """Whether the rows are those of the view before, so that what it gathered from them still holds."""
 
 
 @formula
@@ -92,6 +95,7 @@ def observe_view(
     real = payoffs.spots.dtype.type
     group = read_group(payoffs.groups[number])
     statistic = payoffs.statistics[number, view]
+    is_gathered = rows.is_repeat and statistic == payoffs.statistics[number, view - 1]
     spot = payoffs.spots[number]
     bump = rows.bump
     log_bump = log1p(bump - real(1))
@@ -134,7 +138,10 @@ def observe_view(
             if statistic == CASH_FLOWS:
                 add_payments(paths, tile.prices, out)
         else:
-            observe(statistic, paths, out, tile.spare[0])
+            gathered = tile.spare[GATHERED + coarse]
+            if not is_gathered:
+                gather(statistic, paths, gathered)
+            observe(statistic, paths, gathered, out)
 
 
 @formula

@@ -203,3 +203,17 @@ def test_a_bad_setting_is_named(settings, message):
 def test_a_bad_contract_is_named(make, message):
     with pytest.raises(fc.InputError, match=message):
         make()
+
+
+@pytest.mark.parametrize("paths", [2, 4096, 10_000, 2**18 - 1])
+@pytest.mark.parametrize(
+    "contract",
+    [fc.European(95, 0.7), fc.Digital(105, 2.0, "put"), fc.European(900, 1.0), fc.European(1, 200.0)],
+)
+def test_a_small_call_s_short_way_gives_the_very_result_of_a_job(contract, paths):
+    settings = {"spot": 100, "rate": 0.03, "dividend": 0.01, "paths": paths, "seed": paths}
+    called = fc.simulate_price(fc.BlackScholes(0.3), contract, **settings)
+    in_batches = fc.simulate_price(fc.BlackScholes(0.3), contract, **settings, progress=lambda *_: None)
+    xr.testing.assert_identical(called, in_batches)
+    assert called.dtypes == in_batches.dtypes
+    assert list(called) == list(in_batches)

@@ -2,9 +2,13 @@
 
 from functools import partial
 
+import xarray as xr
+
 from fincompute.core.checkpoints import Checkpoint, Checkpoints
 from fincompute.core.runner import Plan, Round, capacity
 from fincompute.device.choice import DeviceName, Work
+from fincompute.jobs.job import RUNS_WHOLE
+from fincompute.jobs.price.lone_option import priced_at_once
 from fincompute.jobs.price.request import Method, Request, Rounds
 from fincompute.jobs.price.results import price_dataset
 from fincompute.montecarlo.moments import Moments
@@ -43,7 +47,14 @@ def _work(request: Request) -> Work:
 
 
 def _rounds(request: Request) -> Rounds:
+    if RUNS_WHOLE.get() and (result := priced_at_once(request)) is not None:
+        return partial(_finished, result)
     return partial(_simulate, PriceSimulation(_task(request, request.device)), request)
+
+
+def _finished(result: xr.Dataset, _: Checkpoints) -> Plan:
+    yield from ()
+    return result
 
 
 def _simulate(simulation: PriceSimulation, request: Request, checkpoints: Checkpoints) -> Plan:
@@ -72,6 +83,9 @@ def _simulate(simulation: PriceSimulation, request: Request, checkpoints: Checkp
             activity="regressing",
         )
     for batches in simulation.plan(on_gpu=task.device != "cpu" and capacity(task.device).gpus > 0):
+        if RUNS_WHOLE.get() and task.device == "cpu" and len(batches) == 1:
+            combine(batch := next(batches), compute(task, batch))
+            continue
         message = f"Simulating {batches.left.stop:,} paths"
         sample = partial(compute, task)
         yield Round(message, sample, batches, combine, task.device, is_threaded=True, activity="simulating")

@@ -17,6 +17,7 @@ from fincompute.jobs.price.sensitivities import BY_ASSET, greek_values
 from fincompute.montecarlo.contracts import VarianceSwap
 from fincompute.montecarlo.curve import Asset
 from fincompute.montecarlo.doubts import statuses
+from fincompute.montecarlo.method import SimulationSettings
 from fincompute.montecarlo.particles import particle_count
 from fincompute.montecarlo.regression import swarms_for
 from fincompute.montecarlo.simulation import PriceSimulation
@@ -159,16 +160,17 @@ def _simulated_by(task: PricingTask, names: Names, device: str) -> dict[str, Any
         market["model"] = ", ".join(each["model"] for each in by_asset)
         market["correlation"] = as_given(task.correlation)
     counts = {"particles": particle_count(task), "regression_paths": sum(map(len, swarms_for(task)))}
-    return (
-        market
-        | {name: count for name, count in counts.items() if count}
-        | {
-            "method": "monte-carlo",
-            "seed": task.seed,
-            "sampling": task.method.sampling,
-            "dtype": task.method.dtype,
-            "steps": task.step_count,
-            "device": device,
-            "version": __version__,
-        }
-    )
+    used = {name: count for name, count in counts.items() if count}
+    return market | used | run_attrs(task.method, task.seed, task.step_count, device)
+
+
+def run_attrs(method: SimulationSettings, seed: int, steps: int, device: str) -> dict[str, Any]:
+    return {
+        "method": "monte-carlo",
+        "seed": seed,
+        "sampling": method.sampling,
+        "dtype": method.dtype,
+        "steps": steps,
+        "device": device,
+        "version": __version__,
+    }

@@ -149,5 +149,5 @@ def observe_level(
                 add_variances(mix, date, levels.mixing, rows.by_asset, tile.spare[0], variance)
             if form == BASKET:
                 take_logs(level, variance)
-    watched = UnderlyingRows(key, log_returns, variances, levels.bumps[place], levels.sizes[number])
+    watched = UnderlyingRows(key, log_returns, variances, levels.bumps[place], levels.sizes[number], False)
     observe_view(hooks, watched, payoffs, number, view, tile)
