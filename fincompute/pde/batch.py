@@ -2,92 +2,74 @@
 
 import numpy as np
 
-from fincompute.device.base import Device
 from fincompute.device.jit import Array
-from fincompute.pde.lines import DELTA, LADDER, PRICE
-from fincompute.pde.market import Market
-from fincompute.pde.options import Options
+from fincompute.pde.lines import BELOW, LADDER
+from fincompute.pde.problems import Problems
+from fincompute.pde.richardson import FIRST_LEVEL, Refined, refine
 from fincompute.pde.schemes import Scheme
 from fincompute.pde.spans import span_of
 from fincompute.pde.terms import Launch, Terms
 from fincompute.pde.timeline import list_events, make_timeline
 
+CONVERGENCE = 3.0
+"""An extrapolated value's error is taken to fall by one more than this factor with each grid, as at second order."""
+MOST_REFINEMENT = 5
+MOST_SECONDS = 2.0
+"""No option is refined to a grid that is expected to take a core longer than this."""
+
 
 class Batch:
     """A knock-in is its European less a knock-out, so it has a second row, after those of the options."""
 
-    def __init__(
-        self,
-        scheme: Scheme,
-        options: Options,
-        market: Market,
-        variance: Array,
-        ladder: Array,
-        lag: Array,
-        device: Device,
-    ) -> None:
+    def __init__(self, scheme: Scheme, problems: Problems, ladder: Array) -> None:
         self.scheme = scheme
-        self.device = device
-        self.knocks_in = options.knocks_in & (options.side != 0)
-        count = len(variance)
-        self.european = count - 1 + self.knocks_in.cumsum()
+        self.knocks_in = problems.options.knocks_in & (problems.options.side != 0)
+        self.european = len(self.knocks_in) - 1 + self.knocks_in.cumsum()
         if self.knocks_in.any():
-            rows = np.append(np.arange(count), np.flatnonzero(self.knocks_in))
-            options, market, variance, lag = (
-                options.taken(rows),
-                market.taken(rows),
-                variance[rows],
-                lag[rows],
-            )
-            options.side[count:] = 0
-            options.rebate[count:] = 0
-            if options.dates is not None:
-                options = options._replace(dates=[*options.dates[:count], *[None] * (len(rows) - count)])
-
-        gaps = np.zeros(len(variance))
-        sees_today = np.ones(len(variance), bool)
-        for place, dates in options.dated().items():
-            gaps[place] = 1 / len(dates)
-            sees_today[place] = dates[0] <= 0
-        spots = market.spot[:, None] * np.append(1.0, ladder)
-        is_beyond = options.side[:, None] * (spots - options.barrier[:, None]) >= 0
-        self.is_hit = is_beyond & (sees_today & (options.side != 0))[:, None]
-        self.sees_today = sees_today & (gaps > 0)
-
+            problems = _with_europeans(problems, np.flatnonzero(self.knocks_in))
+        options = problems.options
+        market = problems.market
         events = list_events(options, market, scheme.clock)
-        spread = scheme.spread(options.tau, variance)
-        self.width = spread.core * market.spot
+        spread = scheme.spread(problems)
         terms = Terms(
-            market.spot,
-            market.rate,
-            market.rate - market.dividend,
-            variance,
-            market.dividends_due(options.tau) if market.escrowed else np.zeros(len(variance)),
-            lag,
-            np.where(options.is_call, 1.0, -1.0),
-            options.strike,
-            options.cash,
-            options.is_american,
-            options.side,
-            options.barrier,
-            gaps == 0,
-            options.rebate * (options.side != 0),
-            *span_of(options, market, spread, ladder, gaps),
-            events.first,
-            events.last,
+            spot=market.spot,
+            rate=market.rate,
+            carry=market.rate - market.dividend,
+            variance=problems.vol**2,
+            escrow=market.dividends_due(options.tau) if market.escrowed else np.zeros_like(market.spot),
+            lag=problems.lag,
+            sign=np.where(options.is_call, 1.0, -1.0),
+            strike=options.strike,
+            cash=options.cash,
+            is_american=options.is_american,
+            side=options.side,
+            barrier=options.barrier,
+            is_continuous=problems.is_continuous,
+            rebate=options.rebate * (options.side != 0),
+            **span_of(problems, spread, ladder)._asdict(),
+            first_event=events.first,
+            last_event=events.last,
         )
         self.terms = np.array(terms, float).T
         self.steps = events.steps
-        self.shared = device.put((events.table, make_timeline(market, scheme.clock), ladder))
-        self.is_escrowed = bool(terms.escrow.any())
+        self.shared = scheme.device.put((events.table, make_timeline(market, scheme.clock), ladder))
+        self.is_hit = (options.is_beyond(problems.spots(ladder)) & problems.sees_today).T
 
-    def results_at(self, level: int, places: Array) -> Array:
-        """A row for each of these options. A knock-out's rebate is left out."""
+    def refined(self, allowed: Array, refinement: Array | None) -> Refined:
+        """To these errors, unless a refinement is given. A knock-out's rebate is left out."""
+        if refinement is not None:
+            return refine(self._results_at, _error_of, allowed, refinement, refinement)
+        levels = FIRST_LEVEL + np.arange(1, MOST_REFINEMENT + 1)
+        most = self.scheme.step_seconds(levels).searchsorted(MOST_SECONDS / self.steps[: len(allowed)])
+        return refine(self._results_at, _error_of, allowed, np.zeros_like(most), most)
+
+    def _results_at(self, level: int, places: Array) -> Array:
+        device = self.scheme.device
         knocks_in = self.knocks_in[places]
         rows = np.append(places, self.european[places[knocks_in]])
         order = self.steps[rows].argsort(kind="stable")
-        own = self.device.put((np.ascontiguousarray(self.terms[rows[order]]), self.steps[rows[order]]))
-        solved = self.device.get(self.scheme.solve(Launch(level, *own, *self.shared, self.is_escrowed)))
+        own = device.put((np.ascontiguousarray(self.terms[rows[order]]), self.steps[rows[order]]))
+        solved = device.get(self.scheme.solve(Launch(level, *own, *self.shared)))
         results = np.empty_like(solved)
         results[order] = solved
         if self.is_hit.any():
@@ -97,7 +79,16 @@ class Batch:
         results[knocks_in] = europeans - results[knocks_in]
         return results
 
-    def error_of(self, changes: Array, places: Array) -> Array:
-        """The change in the price may vanish by chance, so that of prices nearby counts too."""
-        nearby = np.hypot(changes[:, PRICE], changes[:, DELTA] * self.width[places] / 4)
-        return np.asarray(np.maximum(nearby, np.abs(changes[:, LADDER:]).max(axis=1, initial=0.0)) / 4)
+
+def _error_of(changes: Array) -> Array:
+    """The change in one value may vanish by chance, so those beside it count too."""
+    return np.asarray(np.abs(changes[:, BELOW:]).max(axis=1) / CONVERGENCE)
+
+
+def _with_europeans(problems: Problems, places: Array) -> Problems:
+    count = len(problems.vol)
+    both = problems.taken(np.append(np.arange(count), places))
+    both.options.side[count:] = 0
+    if both.options.dates is None:
+        return both
+    return both._replace(options=both.options._replace(dates=[*both.options.dates[:count], *[None] * len(places)]))

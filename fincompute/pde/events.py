@@ -26,10 +26,23 @@ def apply_event(line: Line, terms: Terms, moment: Moment, dividend: float, is_ex
         if terms.side < 0 and dividend > 0.0:
             _knock_out(line, terms.side, terms.barrier + dividend)
         for end in (0, len(line.prices) - 1):
-            if terms.side * (line.prices[end] / terms.barrier - 1.0) > -ON_BARRIER:
+            if is_on_barrier(line.prices[end], terms):
                 line.values[end] = 0.0
     elif not is_expiry and dividend == 0.0:
         _knock_out(line, terms.side, terms.barrier)
+
+
+@formula
+def is_on_barrier(price: float, terms: Terms) -> bool:
+    """Whether a grid that ends at this price ends at a barrier."""
+    return bool(terms.is_continuous and terms.side * (price - terms.barrier) > -ON_BARRIER * terms.barrier)
+
+
+@formula
+def exercise_value(price: float, terms: Terms, moment: Moment) -> float:
+    """At a node. It is negative out of the money."""
+    value: float = moment.discount * terms.sign * (moment.frame * price - terms.strike)
+    return value
 
 
 @routine
@@ -37,8 +50,8 @@ def _pay(line: Line, terms: Terms, moment: Moment) -> None:
     prices, values, margins, gains = line
     for i in range(len(prices)):
         values[i] = -moment.discount * terms.rebate
-        margins[i] = terms.sign * (moment.frame * prices[i] - terms.strike)
-        gains[i] = moment.discount * (terms.cash if terms.cash > 0.0 else margins[i])
+        margins[i] = exercise_value(prices[i], terms, moment)
+        gains[i] = moment.discount * terms.cash if terms.cash > 0.0 else margins[i]
     _switch(line)
 
 
@@ -46,8 +59,7 @@ def _pay(line: Line, terms: Terms, moment: Moment) -> None:
 def _exercise(line: Line, terms: Terms, moment: Moment) -> None:
     prices, values, margins, gains = line
     for i in range(len(prices)):
-        gains[i] = moment.discount * terms.sign * (moment.frame * prices[i] - terms.strike) - values[i]
-        margins[i] = gains[i]
+        margins[i] = gains[i] = exercise_value(prices[i], terms, moment) - values[i]
     _switch(line)
 
 
@@ -71,9 +83,10 @@ def _drop(line: Line, dividend: float) -> None:
     for i in range(len(prices)):
         price = max(prices[i] - dividend, 0.0)
         cell = cell_of(price, prices, cell)
-        values[i] = (
-            chord(price, prices, after, cell) if price < lowest else cubic(price, prices, after, cell - 1)
-        )
+        if price < lowest:
+            values[i] = chord(price, prices, after, cell)
+        else:
+            values[i] = cubic(price, prices, after, cell - 1)
 
 
 @routine
@@ -94,10 +107,10 @@ def _switch(line: Line) -> None:
         rest = 1.0 - reach
         slope = gains[inside] - gains[outside]
         jump = gains[inside] - reach * slope
-        values[inside] += _cell_share(prices, i, inside) * rest * rest * (slope * rest / 6.0 - jump / 2.0)
-        values[outside] += (
-            _cell_share(prices, i, outside) * reach * reach * (slope * reach / 6.0 + jump / 2.0)
-        )
+        lost = rest * rest * (slope * rest / 6.0 - jump / 2.0)
+        gained = reach * reach * (slope * reach / 6.0 + jump / 2.0)
+        values[inside] += _cell_share(prices, i, inside) * lost
+        values[outside] += _cell_share(prices, i, outside) * gained
 
 
 @formula

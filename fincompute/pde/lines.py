@@ -8,8 +8,11 @@ from fincompute.device.team import unsigned
 from fincompute.pde.terms import Terms
 from fincompute.surface.grid import asinh
 
-PRICE, DELTA, GAMMA, DECAY, LADDER = range(5)
-"""A result's columns. Decay is what a year of diffusion adds to the price. The ladder's values come last."""
+DELTA, GAMMA, DECAY, BELOW, ABOVE, PRICE, LADDER = range(7)
+"""A result's columns. Decay is what a year of diffusion adds to the price. The rest are values: a little to each
+side of the spot, which are for judging the error; at the spot; and at its multiples."""
+ASIDE = 0.15
+"""Of a grid's core."""
 TIED = 1e-13
 """A value that is within this share of the strike of what exercise pays is that of exercise."""
 
@@ -48,8 +51,17 @@ def weights_at(before: float, price: float, after: float) -> Weights:
     log_rise = log1p(rise)
     scale = reciprocal(fall * log_rise - rise * log_fall)
     return Weights(
-        0.5 * rise * scale, -0.5 * fall * scale, (log_rise - rise) * scale, (fall - log_fall) * scale
+        back=0.5 * rise * scale,
+        ahead=-0.5 * fall * scale,
+        drift_back=(log_rise - rise) * scale,
+        drift_ahead=(fall - log_fall) * scale,
     )
+
+
+@formula
+def leverage_at(price: float, escrow: float) -> float:
+    """The share of a price that diffuses."""
+    return max(1.0 - quotient(escrow, price), 0.0)
 
 
 @routine
@@ -100,6 +112,8 @@ class Line(NamedTuple):
 def read_results(line: Line, decays: Array, terms: Terms, ladder: Array, results: Array) -> None:
     """Today's values, at the spot and at its multiples."""
     prices, values, deltas, gammas = line
+    results[BELOW] = _value_at(terms.spot * exp(max(-ASIDE * terms.core, terms.low)), line, terms)
+    results[ABOVE] = _value_at(terms.spot * exp(min(ASIDE * terms.core, terms.high)), line, terms)
     results[PRICE] = _value_at(terms.spot, line, terms)
     for rung in range(len(ladder)):
         results[LADDER + rung] = _value_at(terms.spot * ladder[rung], line, terms)
@@ -108,10 +122,8 @@ def read_results(line: Line, decays: Array, terms: Terms, ladder: Array, results
     first = cell_of(terms.spot, prices, 0) - 1
     for _ in range(3):
         last = min(first + 3, len(prices) - 1)
-        if (
-            terms.is_american
-            and values[last] <= terms.sign * (prices[last] - terms.strike) + TIED * terms.strike
-        ):
+        time_value = values[last] - terms.sign * (prices[last] - terms.strike)
+        if terms.is_american and time_value <= TIED * terms.strike:
             first -= 1
     first = max(min(first, len(prices) - 5), 1)
     for i in range(first, first + 4):
@@ -127,7 +139,10 @@ def read_results(line: Line, decays: Array, terms: Terms, ladder: Array, results
 
 @routine
 def _value_at(price: float, line: Line, terms: Terms) -> float:
-    """An American option is convex, so the chord bounds it. Where it is exercised, that is exact."""
+    """An American option is convex, so it lies between its payoff and the chord. Once exercised, they meet."""
     cell = cell_of(price, line.prices, 0)
     value = cubic(price, line.prices, line.values, cell - 1)
-    return min(value, chord(price, line.prices, line.values, cell)) if terms.is_american else value
+    if not terms.is_american:
+        return value
+    payoff: float = terms.sign * (price - terms.strike)
+    return max(min(value, chord(price, line.prices, line.values, cell)), payoff)

@@ -9,40 +9,39 @@ import math
 
 from fincompute.device.base import Device
 from fincompute.device.jit import Array, formula, routine
-from fincompute.device.launch import TeamKernel, slot_count
-from fincompute.device.maths import exp, log, quotient, reciprocal
+from fincompute.device.launch import TeamKernel
+from fincompute.device.maths import exp, reciprocal
 from fincompute.device.team import lanes, unsigned
 from fincompute.pde.events import apply_event
-from fincompute.pde.lines import LADDER, Line, angles_of, node_price, read_results, weights_at
-from fincompute.pde.local_table import LocalTable, place_of, total_at
-from fincompute.pde.terms import Launch, Terms, terms_of
-from fincompute.pde.timeline import DIVIDEND, READING, knot_before, moment_at, reading_after, steps_before
+from fincompute.pde.lines import LADDER, Line, angles_of, leverage_at, node_price, read_results, weights_at
+from fincompute.pde.local_table import LocalTable, place_of, row_of, total_at
+from fincompute.pde.terms import Launch, Terms, slots_for, terms_of
+from fincompute.pde.timeline import DIVIDEND, READING, Step, moment_at, node_growth, step_from, steps_before
 
 COARSEST_CELLS = 24
 WIDTH = 32
 """The options of a tile, which a team solves together."""
 IMPLICIT = 1 - math.sqrt(0.5)
 """The share of a step that each stage takes implicitly."""
-MOST_SCRATCH_BYTES = 2**30
+NEVER = 1e300
+"""A strike at which nobody exercises."""
 
-PRICES, VALUES, STAGE, PIVOT, LOWER, UPPER, SHAPE, BACK, AHEAD, DRIFT_BACK, DRIFT_AHEAD = range(ROWS := 11)
+ROWS = 12
+PRICES, VALUES, START, FLOOR, PIVOT, LOWER, UPPER, SHAPE, BACK, AHEAD, DRIFT_BACK, DRIFT_AHEAD = range(ROWS)
 """A tile's rows, by node, row and lane. The first and the last node are zeros that pad the sweeps.
 
-They are a line's; the factors of a step's matrix; the variance over the step's own; and a node's `Weights`.
+They are a line's; the values as a step starts; what exercise pays; the factors of a step's matrix; the variance
+over the lane's own; and a node's `Weights`.
 """
-VARIANCE, DRIFT, SLOPE, OFFSET, STAGE_SLOPE, STAGE_OFFSET = range(6)
-"""By lane, a step's variance and drift, and what exercise pays at its end and at its stage."""
-DEFLATOR, ESCROW, PURE_SPOT, EARLIER, LATER = range(6, 11)
-"""Its shape's inputs. A node's price times the deflator, less the escrow, is a price that diffuses."""
-EVENT, TAKEN, GROWTH = range(11, FIELDS := 14)
-"""Where the lane stands: so many steps back from an event."""
+VARIANCE, DRIFT, SLOPE, OFFSET, STAGE_SLOPE, STAGE_OFFSET, EVENT, LEFT, ESCROW = range(FIELDS := 9)
+"""A lane's state: a stage's variance and drift; what exercise pays, at the step's end and at its first stage's;
+the event that it last passed and the steps left to the next; and the dividends to come, in today's spot."""
 
 
 def solve_tiles(device: Device, launch: Launch, table: LocalTable) -> Array:
-    """A row of results for each option. All the arrays are on the device."""
     tiles = -(-len(launch.terms) // WIDTH)
     shape = ((COARSEST_CELLS << launch.level) + 3, ROWS, WIDTH)
-    slots = min(slot_count(device, tiles, queued=16), max(1, MOST_SCRATCH_BYTES // (8 * math.prod(shape))))
+    slots = slots_for(device, tiles, math.prod(shape))
     results: Array = device.xp.empty((len(launch.terms), LADDER + len(launch.ladder)))
     scratch = (device.scratch((slots, *shape)), device.shared_scratch(slots, (FIELDS, WIDTH)))
     _solve(device, tiles, launch, table, *scratch, results, slots=slots, team_size=WIDTH, resident=16)
@@ -58,11 +57,9 @@ def _solve(
     first = item * WIDTH
     count = min(WIDTH, len(launch.terms) - first)
     _lay_out(tile, state, launch.terms[first : first + count])
-    for step in range(launch.steps[first + count - 1] << launch.level):
+    for _ in range(launch.steps[first + count - 1] << launch.level):
         for lane in lanes(count):
-            _plan_step(tile, state, lane, terms_of(launch.terms[first + lane]), launch, step == 0)
-        if launch.is_escrowed or table.scale > 0.0:
-            _set_shape(tile, state, count, table)
+            _plan_step(tile, state, lane, terms_of(launch.terms[first + lane]), launch, table)
         _step(tile, state, count)
     for lane in lanes(count):
         _finish(tile, lane, terms_of(launch.terms[first + lane]), launch.ladder, results[first + lane])
@@ -80,14 +77,16 @@ def _lay_out(tile: Array, state: Array, rows: Array) -> None:
     count = len(rows)
     for lane in lanes(count):
         terms = terms_of(rows[lane])
+        for row in range(ROWS):
+            for i in (0, 1, nodes, nodes + 1):
+                tile[i, row, lane] = 0.0
+        # The state lends its rows, so that the loop below reads its inputs by lane.
         state[0, lane], state[1, lane] = angles_of(terms, nodes)
         state[2, lane] = terms.spot
         state[3, lane] = terms.centre
         state[4, lane] = terms.core
-        for row in range(ROWS):
-            tile[0, row, lane] = tile[1, row, lane] = tile[nodes, row, lane] = tile[nodes + 1, row, lane] = (
-                0.0
-            )
+        state[EVENT, lane] = terms.last_event + 1
+        state[LEFT, lane] = state[ESCROW, lane] = 0.0
     if not _is_tile(tile):
         return
     for i in range(1, nodes + 1):
@@ -106,92 +105,58 @@ def _lay_out(tile: Array, state: Array, rows: Array) -> None:
 
 
 @routine
-def _plan_step(tile: Array, state: Array, lane: int, terms: Terms, launch: Launch, is_first: bool) -> None:
+def _plan_step(tile: Array, state: Array, lane: int, terms: Terms, launch: Launch, table: LocalTable) -> None:
     """Pass the events that a lane has come to, and set its next step. A lane that has finished idles."""
     own = state[:, lane]
-    if is_first:
-        own[ESCROW] = 0.0
-        own[PURE_SPOT] = terms.spot - terms.escrow
-    event = terms.last_event + 1 if is_first else int(own[EVENT])
-    left = 0 if is_first else steps_before(launch.events[event], launch.level) - int(own[TAKEN])
-    while left == 0 and event > terms.first_event:
-        event -= 1
-        dividend = launch.events[event, DIVIDEND]
-        moment = moment_at(launch.events[event, READING], terms, launch.timeline)
-        line = Line(
-            tile[1:-1, PRICES, lane],
-            tile[1:-1, VALUES, lane],
-            tile[1:-1, STAGE, lane],
-            tile[1:-1, PIVOT, lane],
-        )
-        apply_event(line, terms, moment, dividend, event == terms.last_event)
-        left = steps_before(launch.events[event], launch.level)
-        own[EVENT] = event
-        own[TAKEN] = 0.0
-        own[GROWTH] = moment.growth
-        own[EARLIER] = launch.events[event, READING] - terms.lag
-        own[SLOPE] = terms.sign * moment.discount * moment.frame
-        own[OFFSET] = terms.sign * moment.discount * terms.strike
-        if terms.escrow > 0.0:
-            own[ESCROW] += dividend * exp(-moment.growth)
-    if left == 0:
-        own[VARIANCE] = own[DRIFT] = 0.0
-        own[STAGE_OFFSET] = own[OFFSET] = NEVER
+    rows = tile[1:-1, :, lane]
+    line = Line(rows[:, PRICES], rows[:, VALUES], rows[:, START], rows[:, PIVOT])
+    while own[LEFT] == 0 and own[EVENT] > terms.first_event:
+        own[EVENT] -= 1
+        event = launch.events[int(own[EVENT])]
+        moment = moment_at(event[READING], terms, launch.timeline)
+        apply_event(line, terms, moment, event[DIVIDEND], own[EVENT] == terms.last_event)
+        own[LEFT] = steps_before(event, launch.level)
+        own[ESCROW] += event[DIVIDEND] * exp(-moment.growth) if terms.escrow else 0.0
+
+    own[VARIANCE] = own[DRIFT] = own[SLOPE] = own[STAGE_SLOPE] = 0.0
+    own[OFFSET] = own[STAGE_OFFSET] = NEVER
+    if own[LEFT] == 0:
         return
-
-    taken = int(own[TAKEN])
-    later = reading_after(taken, launch.events[event], launch.level)
-    earlier = reading_after(taken + 1, launch.events[event], launch.level)
-    moment = moment_at(earlier, terms, launch.timeline)
-    own[VARIANCE] = IMPLICIT * terms.variance * (later - earlier)
-    own[DRIFT] = IMPLICIT * (own[GROWTH] - moment.growth) if terms.side else 0.0
-    own[DEFLATOR] = exp(-0.5 * (own[GROWTH] + moment.growth)) if terms.side else 1.0
-    own[LATER] = later - terms.lag
-    own[EARLIER] = earlier - terms.lag
-    slope = terms.sign * moment.discount * moment.frame
-    offset = terms.sign * moment.discount * terms.strike
-    own[STAGE_SLOPE] = own[SLOPE] + IMPLICIT * (slope - own[SLOPE])
-    own[STAGE_OFFSET] = own[OFFSET] + IMPLICIT * (offset - own[OFFSET]) if terms.is_american else NEVER
-    own[SLOPE] = slope
-    own[OFFSET] = offset if terms.is_american else NEVER
-    own[GROWTH] = moment.growth
-    own[TAKEN] = taken + 1
-
-
-NEVER = 1e300
+    event = launch.events[int(own[EVENT])]
+    taken = steps_before(event, launch.level) - int(own[LEFT])
+    own[LEFT] -= 1
+    step = step_from(event, taken, launch.level, terms, launch.timeline)
+    own[VARIANCE] = IMPLICIT * terms.variance * (1.0 if table.scale else step.later - step.earlier)
+    own[DRIFT] = IMPLICIT * step.drift
+    if table.scale:
+        _set_local_variance(line.prices, rows[:, SHAPE], own[ESCROW], step, terms, table)
+    elif own[ESCROW] and (taken == 0 or terms.side):
+        escrow = own[ESCROW] * node_growth(step, terms)
+        for i in range(len(rows)):
+            rows[i, SHAPE] = leverage_at(line.prices[i], escrow) ** 2
+    if terms.is_american:
+        start = terms.sign * (1.0 - IMPLICIT) * step.start.discount
+        end = terms.sign * step.end.discount
+        own[SLOPE] = end * step.end.frame
+        own[OFFSET] = end * terms.strike
+        own[STAGE_SLOPE] = start * step.start.frame + IMPLICIT * own[SLOPE]
+        own[STAGE_OFFSET] = start * terms.strike + IMPLICIT * own[OFFSET]
 
 
 @routine
-def _set_shape(tile: Array, state: Array, count: int, table: LocalTable) -> None:
-    if not _is_tile(tile):
-        return
-    for i in range(2, len(tile) - 2):
-        for lane in lanes(count):
-            price = tile[i, PRICES, lane] * state[DEFLATOR, lane]
-            tile[i, STAGE, lane] = pure = max(price - state[ESCROW, lane], 0.0)
-            tile[i, SHAPE, lane] = quotient(pure, price) ** 2
-    if table.scale == 0.0:
-        return
-    for i in range(2, len(tile) - 2):
-        for lane in lanes(count):
-            x = log(quotient(tile[i, STAGE, lane], state[PURE_SPOT, lane]))
-            tile[i, STAGE, lane] = place_of(x, table.scale)
-    for lane in lanes(count):
-        early, early_share = _row_of(table.readings, state[EARLIER, lane])
-        late, late_share = _row_of(table.readings, state[LATER, lane])
-        per_year = reciprocal(state[LATER, lane] - state[EARLIER, lane] + 1e-300)
-        for i in range(2, len(tile) - 2):
-            place = tile[i, STAGE, lane]
-            total = total_at(table.totals, late, late_share, place) - total_at(
-                table.totals, early, early_share, place
-            )
-            tile[i, SHAPE, lane] *= total * per_year
-
-
-@formula
-def _row_of(readings: Array, reading: float) -> tuple[int, float]:
-    row = knot_before(readings, reading)
-    return row, max((reading - readings[row]) / (readings[row + 1] - readings[row]), 0.0)
+def _set_local_variance(
+    prices: Array, variances: Array, escrow: float, step: Step, terms: Terms, table: LocalTable
+) -> None:
+    """Over the whole step. The surface is that of the price less the dividends to come."""
+    growth = node_growth(step, terms)
+    escrow *= growth
+    forward = (terms.spot - terms.escrow) * growth
+    early = row_of(table, step.earlier - terms.lag)
+    late = row_of(table, step.later - terms.lag)
+    for i in range(len(prices)):
+        leverage = leverage_at(prices[i], escrow) if escrow else 1.0
+        place = place_of(prices[i] * leverage, forward, table.scale)
+        variances[i] = leverage**2 * (total_at(table.totals, late, place) - total_at(table.totals, early, place))
 
 
 @routine
@@ -209,42 +174,45 @@ def _step(tile: Array, state: Array, count: int) -> None:
             tile[i, PIVOT, lane] = pivot
             tile[i, LOWER, lane] = back * pivot
             tile[i, UPPER, lane] = ahead * pivot
-            tile[i, STAGE, lane] = pivot * (tile[i, VALUES, lane] + back * tile[before, STAGE, lane])
-    _substitute(tile, state, count, STAGE, STAGE_SLOPE)
+            tile[i, START, lane] = start = tile[i, VALUES, lane]
+            tile[i, VALUES, lane] = pivot * (start + back * tile[before, VALUES, lane])
+            tile[i, FLOOR, lane] = state[STAGE_SLOPE, lane] * tile[i, PRICES, lane] - state[STAGE_OFFSET, lane]
+    _substitute(tile, count)
     for node in range(1, len(tile) - 1):
         i = unsigned(node)
         before = unsigned(node - 1)
         for lane in lanes(count):
-            start = tile[i, VALUES, lane]
-            known = start + (1 - IMPLICIT) / IMPLICIT * (tile[i, STAGE, lane] - start)
-            tile[i, STAGE, lane] = (
-                tile[i, PIVOT, lane] * known + tile[i, LOWER, lane] * tile[before, STAGE, lane]
-            )
-    _substitute(tile, state, count, VALUES, SLOPE)
+            start = tile[i, START, lane]
+            known = start + (1 - IMPLICIT) / IMPLICIT * (tile[i, VALUES, lane] - start)
+            carried = tile[i, LOWER, lane] * tile[before, VALUES, lane]
+            tile[i, VALUES, lane] = tile[i, PIVOT, lane] * known + carried
+            tile[i, FLOOR, lane] = state[SLOPE, lane] * tile[i, PRICES, lane] - state[OFFSET, lane]
+    _substitute(tile, count)
 
 
-@formula
-def _substitute(tile: Array, state: Array, count: int, row: int, payoff: int) -> None:
-    """Back from the deepest node in the money, where exercise begins."""
+@routine
+def _substitute(tile: Array, count: int) -> None:
+    """Back from the deepest node in the money, where exercise begins.
+
+    It reads nothing but the tile, since a loop that runs backwards does not vectorise if arrays may overlap.
+    """
+    if not _is_tile(tile):
+        return
     for node in range(len(tile) - 2, 0, -1):
         i = unsigned(node)
         after = unsigned(node + 1)
         for lane in lanes(count):
-            held = tile[i, STAGE, lane] + tile[i, UPPER, lane] * tile[after, row, lane]
-            exercised = state[payoff, lane] * tile[i, PRICES, lane] - state[payoff + 1, lane]
-            tile[i, row, lane] = exercised if exercised > held else held
+            held = tile[i, VALUES, lane] + tile[i, UPPER, lane] * tile[after, VALUES, lane]
+            tile[i, VALUES, lane] = max(held, tile[i, FLOOR, lane])
 
 
 @routine
 def _finish(tile: Array, lane: int, terms: Terms, ladder: Array, results: Array) -> None:
-    for i in range(2, len(tile) - 2):
-        value = tile[i, VALUES, lane]
-        back = tile[i, BACK, lane] * (tile[i - 1, VALUES, lane] - value)
-        ahead = tile[i, AHEAD, lane] * (tile[i + 1, VALUES, lane] - value)
-        tile[i, LOWER, lane] = (
-            terms.variance * (1.0 - terms.escrow / tile[i, PRICES, lane]) ** 2 * (back + ahead)
-        )
-    line = Line(
-        tile[1:-1, PRICES, lane], tile[1:-1, VALUES, lane], tile[1:-1, STAGE, lane], tile[1:-1, PIVOT, lane]
-    )
-    read_results(line, tile[1:-1, LOWER, lane], terms, ladder, results)
+    rows = tile[1:-1, :, lane]
+    line = Line(rows[:, PRICES], rows[:, VALUES], rows[:, START], rows[:, PIVOT])
+    decays = rows[:, LOWER]
+    for i in range(1, len(rows) - 1):
+        back = rows[i, BACK] * (line.values[i - 1] - line.values[i])
+        ahead = rows[i, AHEAD] * (line.values[i + 1] - line.values[i])
+        decays[i] = terms.variance * leverage_at(line.prices[i], terms.escrow) ** 2 * (back + ahead)
+    read_results(line, decays, terms, ladder, results)

@@ -33,6 +33,14 @@ class Options(NamedTuple):
         listed = enumerate(() if self.dates is None else self.dates)
         return {place: np.asarray(dates, float) for place, dates in listed if dates is not None}
 
+    def margins(self, spots: Array) -> Array:
+        """How far in the money these spots are. They have a column an option."""
+        return np.where(self.is_call, spots - self.strike, self.strike - spots)
+
+    def is_beyond(self, spots: Array) -> Array:
+        """Whether they touch a barrier."""
+        return np.asarray((self.side != 0) & (self.side * (spots - self.barrier) >= 0))
+
     def taken(self, places: Array) -> "Options":
         """Those at these places, if every field is an array."""
         dates = None if self.dates is None else [self.dates[place] for place in places]

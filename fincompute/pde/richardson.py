@@ -21,7 +21,7 @@ class Refined(NamedTuple):
 
 def refine(
     results_at: Callable[[int, Array], Array],
-    error_of: Callable[[Array, Array], Array],
+    error_of: Callable[[Array], Array],
     allowed: Array,
     least: Array,
     most: Array,
@@ -36,7 +36,7 @@ def refine(
     results_at
         `(level, places)`: a row of results for each of those options.
     error_of
-        `(changes, places)`: their errors, from how the last grid changed their extrapolated results.
+        The errors of such rows, from how the last grid changed their extrapolated results.
     """
     places = np.arange(len(allowed))
     coarse = results_at(0, places)
@@ -48,7 +48,7 @@ def refine(
     while len(places):
         coarse, fine = fine, results_at(FIRST_LEVEL + len(rounds), places)
         earlier, extrapolated = extrapolated, _extrapolated(coarse, fine)
-        error = error_of(extrapolated - earlier, places)
+        error = error_of(extrapolated - earlier)
         share = share * np.clip(np.nan_to_num(2 * error / allowed[places] - 1), 0.0, 1.0)
         wanted[places] += share
         goes_on = (len(rounds) < least[places]) | ((share > 0) & (len(rounds) < most[places]))

@@ -1,70 +1,132 @@
 """What the solver needs of each kind of model."""
 
-from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
+from fincompute.core.errors import InputError
 from fincompute.device.base import Device
 from fincompute.device.jit import Array
+from fincompute.models import Bates, BlackScholes, Heston
 from fincompute.models.clock import CALENDAR, Clock
-from fincompute.pde import one_factor
-from fincompute.pde.local_table import NO_TABLE, tabulate
+from fincompute.models.model import Dynamics
+from fincompute.pde import one_factor, two_factors
+from fincompute.pde.local_table import NO_TABLE, LocalTable, tabulate
+from fincompute.pde.problems import Problems
 from fincompute.pde.spans import Spread
 from fincompute.pde.terms import Launch
+from fincompute.pde.variance_line import Parameters
+from fincompute.surface import Surface
 from fincompute.surface.local_variance import LocalVariance
 
 DEVIATIONS = 5.0
+"""How far a grid reaches under a normal law."""
 
 
-class Scheme(Protocol):
+class Scheme:
+    device: Device
     clock: Clock
+    vol: Any = 1.0
+    """For `Problems`."""
 
-    def spread(self, tau: Array, variance: Array) -> Spread: ...
+    def spread(self, problems: Problems) -> Spread:
+        raise NotImplementedError
 
-    def nodes(self, level: int) -> int: ...
-
-    def solve(self, launch: Launch) -> Array: ...
-
-
-class Lognormal:
-    """Black and Scholes's model, with each option's own variance."""
-
-    clock = CALENDAR
-
-    def __init__(self, device: Device) -> None:
-        self.device = device
-
-    def spread(self, tau: Array, variance: Array) -> Spread:
-        deviation = np.sqrt(variance * tau)
-        return Spread(deviation, deviation * (DEVIATIONS + deviation / 2))
-
-    def nodes(self, level: int) -> int:
-        return one_factor.COARSEST_CELLS << level
+    def step_seconds(self, level: Array) -> Array:
+        """Roughly what a core takes, at this level, for what is one step of the coarsest grid."""
+        raise NotImplementedError
 
     def solve(self, launch: Launch) -> Array:
-        return one_factor.solve_tiles(self.device, launch, self.table)
-
-    @cached_property
-    def table(self) -> Any:
-        return self.device.put(NO_TABLE)
+        """A row of results for each option. The arrays are on the device."""
+        raise NotImplementedError
 
 
-class Local(Lognormal):
-    """A surface's local variance, as far as an expiry."""
+class Lognormal(Scheme):
+    def __init__(self, device: Device, vol: Any, clock: Clock = CALENDAR) -> None:
+        self.device = device
+        self.vol = vol
+        self.clock = clock
 
-    def __init__(self, device: Device, model: LocalVariance, tau: float) -> None:
-        super().__init__(device)
+    def spread(self, problems: Problems) -> Spread:
+        deviation = problems.vol * np.sqrt(self.clock.at(problems.options.tau))
+        return Spread(deviation, deviation * (DEVIATIONS + deviation / 2))
+
+    def step_seconds(self, level: Array) -> Array:
+        return np.asarray(1e-7 * 4.0**level)
+
+    def solve(self, launch: Launch) -> Array:
+        return one_factor.solve_tiles(self.device, launch, self.device.put(NO_TABLE))
+
+
+class Local(Scheme):
+    def __init__(self, device: Device, model: LocalVariance) -> None:
+        self.device = device
         self.model = model
         self.clock = model.surface.clock
-        self.horizon = float(self.clock.at(tau))
+        self._horizon = 0.0
+        self._table: LocalTable | None = None
 
-    def spread(self, tau: Array, variance: Array) -> Spread:
+    def spread(self, problems: Problems) -> Spread:
         """The wings' vols may be several times that at the money."""
-        ends, totals, _ = self.model.surface.extended(self.horizon)
-        deviation = np.sqrt(np.interp(self.clock.at(tau), ends, np.append(0.0, totals)))
+        readings = self.clock.at(problems.options.tau)
+        self._horizon = max(self._horizon, readings.max())
+        ends, totals, _ = self.model.surface.extended(self._horizon)
+        deviation = np.sqrt(np.interp(readings, ends, np.append(0.0, totals)))
         return Spread(0.7 * deviation, DEVIATIONS * deviation + np.minimum(15 * deviation, 3.0))
 
-    @cached_property
-    def table(self) -> Any:
-        return self.device.put(tabulate(self.model, self.horizon))
+    def step_seconds(self, level: Array) -> Array:
+        return np.asarray(3e-7 * 4.0**level)
+
+    def solve(self, launch: Launch) -> Array:
+        if self._table is None:
+            self._table = self.device.put(tabulate(self.model, self._horizon))
+        return one_factor.solve_tiles(self.device, launch, self._table)
+
+
+class StochasticVariance(Scheme):
+    def __init__(self, device: Device, model: Heston | Bates) -> None:
+        self.device = device
+        self.model = model
+        self.clock = _clock_of(model)
+        self.parameters = Parameters(*model.values().tolist())
+
+    def spread(self, problems: Problems) -> Spread:
+        """The tails are those of a variance that has strayed, and of a jump."""
+        v0, kappa, theta, sigma, _, lam, mu_j, sigma_j = self.parameters
+        time = self.clock.at(problems.options.tau)
+        memory = -np.expm1(-max(kappa, 1e-9) * time) / max(kappa, 1e-9)
+        deviation = np.sqrt(v0 * memory + theta * (time - memory) + self.model.jump_variance() * time)
+        strayed = deviation + sigma * np.sqrt(time * memory / 2) * (v0 + kappa * theta > 0)
+        jump = abs(mu_j) + 4 * sigma_j if lam else 0.0
+        return Spread(0.7 * deviation, np.hypot(DEVIATIONS * strayed + deviation**2 / 2, jump))
+
+    def step_seconds(self, level: Array) -> Array:
+        return np.asarray(4e-6 * 8.0**level + (2e-6 * 16.0**level if self.parameters.lam else 0.0))
+
+    def solve(self, launch: Launch) -> Array:
+        return two_factors.solve_planes(self.device, launch, self.parameters)
+
+
+def can_solve(model: Any) -> bool:
+    """Whether finite differences know this model."""
+    return isinstance(model, BlackScholes | Surface | LocalVariance | Heston | Bates)
+
+
+def scheme_for(model: Any, device: Device) -> Scheme:
+    match model:
+        case BlackScholes():
+            return Lognormal(device, model.sigma, _clock_of(model))
+        case Surface():
+            return Local(device, LocalVariance(model))
+        case LocalVariance():
+            return Local(device, model)
+        case Heston() | Bates():
+            return StochasticVariance(device, model)
+        case Dynamics():
+            raise InputError(f"finite differences cannot price under {type(model).__name__}")
+    return Lognormal(device, model)
+
+
+def _clock_of(model: Dynamics) -> Clock:
+    knots = np.union1d(0.0, model.clock_knots())
+    return Clock(knots, model.own_time(knots))

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fincompute.device.jit import Array
-from fincompute.pde.market import Market
-from fincompute.pde.options import Options
+from fincompute.pde.problems import Problems
 
 LEAST_SPREAD = 1e-5
 LEAST_LEFT = 0.02
@@ -31,8 +30,9 @@ class Span(NamedTuple):
     core: Array
 
 
-def span_of(options: Options, market: Market, spread: Spread, ladder: Array, gaps: Array) -> Span:
-    """`gaps` is the usual time between an option's dates as a share of its life, or 0 if it has none."""
+def span_of(problems: Problems, spread: Spread, ladder: Array) -> Span:
+    options = problems.options
+    market = problems.market
     core = np.maximum(spread.core, LEAST_SPREAD)
     reach = np.maximum(spread.reach, 5 * LEAST_SPREAD)
     growth = market.growth(options.tau)
@@ -53,9 +53,11 @@ def span_of(options: Options, market: Market, spread: Spread, ladder: Array, gap
     high = free.high + np.maximum(growth, 0.0)
     centre = np.clip(barrier, low, high)
     # The grid ends at a barrier that is always watched, even if the spot is already beyond it.
-    is_above = (options.side > 0) & (gaps == 0)
-    is_below = (options.side < 0) & (gaps == 0)
+    is_above = problems.is_continuous & (options.side > 0)
+    is_below = problems.is_continuous & (options.side < 0)
     low = np.where(is_below, centre, np.where(is_above, np.minimum(low, centre - reach), low))
     high = np.where(is_above, centre, np.where(is_below, np.maximum(high, centre + reach), high))
-    fixed = Span(low, high, centre, np.hypot(core * np.where(gaps == 0, 0.5, np.sqrt(gaps)), centre / 2))
+    # Between a barrier's dates, a value bends only as far as the price moves in that time.
+    bend = core / np.sqrt(np.maximum(problems.date_count, 4))
+    fixed = Span(low, high, centre, np.hypot(bend, centre / 2))
     return Span(*np.where(options.side == 0, free, fixed))

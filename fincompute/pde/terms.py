@@ -7,7 +7,12 @@ then it stays where it is.
 
 from typing import Any, NamedTuple
 
+from fincompute.device.base import Device
 from fincompute.device.jit import Array, formula
+from fincompute.device.launch import slot_count
+
+MOST_SCRATCH = 2**27
+"""Numbers, for all of a launch's teams."""
 
 
 class Terms(NamedTuple):
@@ -32,6 +37,7 @@ class Terms(NamedTuple):
     side: Any
     barrier: Any
     is_continuous: Any
+    """Whether it has a barrier that is always watched."""
     rebate: Any
 
     low: Any
@@ -56,7 +62,11 @@ class Launch(NamedTuple):
     events: Array
     timeline: Array
     ladder: Array
-    is_escrowed: bool
+
+
+def slots_for(device: Device, items: int, scratch: int) -> int:
+    """How many teams to launch, if each needs so many numbers of scratch."""
+    return max(1, min(slot_count(device, items, queued=16), MOST_SCRATCH // scratch))
 
 
 @formula

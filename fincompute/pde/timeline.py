@@ -114,9 +114,36 @@ def steps_before(event: Array, level: int) -> int:
     return int(event[STEPS]) << level
 
 
+class Step(NamedTuple):
+    """It goes back in time, from the later reading of the clock to the earlier."""
+
+    later: float
+    earlier: float
+    start: Moment
+    end: Moment
+    drift: float
+    """Of the logarithm of a price, against the nodes."""
+
+
+@routine
+def step_from(event: Array, taken: int, level: int, terms: Terms, timeline: Array) -> Step:
+    """The next after so many back from an event."""
+    later = _reading_after(taken, event, level)
+    earlier = _reading_after(taken + 1, event, level)
+    start = moment_at(later, terms, timeline)
+    end = moment_at(earlier, terms, timeline)
+    return Step(later, earlier, start, end, start.growth - end.growth if terms.side else 0.0)
+
+
 @formula
-def reading_after(taken: int, event: Array, level: int) -> float:
-    """After so many steps back from an event. They start short, since an event leaves a kink or a jump."""
+def _reading_after(taken: int, event: Array, level: int) -> float:
+    """Steps start short, since an event leaves a kink or a jump."""
     share = (taken / steps_before(event, level)) ** 2
     reading: float = (1.0 - share) * event[READING] + share * event[BEFORE]
     return reading
+
+
+@formula
+def node_growth(step: Step, terms: Terms) -> float:
+    """Half way through a step, what an amount that grows with the forward has grown by against the nodes."""
+    return exp(0.5 * (step.start.growth + step.end.growth)) if terms.side else 1.0

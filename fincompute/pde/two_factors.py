@@ -1,0 +1,297 @@
+"""The equation of a price and its variance, under Heston's and Bates's models, with a team for each option.
+
+A step is the modified Craig-Sneyd scheme (in 't Hout and Welfert, 2009), which solves along one direction at a
+time, with a lane for each line of the grid. The correlation's term and the jumps are explicit. Early exercise
+is by Ikonen and Toivanen's (2004) splitting.
+"""
+
+import math
+from typing import NamedTuple
+
+from fincompute.device.base import Device
+from fincompute.device.jit import Array, formula, routine
+from fincompute.device.launch import TeamKernel
+from fincompute.device.maths import exp, reciprocal
+from fincompute.device.team import lanes, leads, sync, unsigned
+from fincompute.pde.events import apply_event, exercise_value
+from fincompute.pde.jumps import add_jumps, mean_growth, set_crossings
+from fincompute.pde.lines import (
+    LADDER,
+    Line,
+    angles_of,
+    cell_of,
+    cubic,
+    leverage_at,
+    node_price,
+    read_results,
+    weights_at,
+)
+from fincompute.pde.terms import Launch, Terms, slots_for, terms_of
+from fincompute.pde.timeline import DIVIDEND, READING, Moment, moment_at, node_growth, step_from, steps_before
+from fincompute.pde.variance_line import (
+    DOWN,
+    LOWER,
+    PIVOT,
+    ROWS,
+    SLOPE_DOWN,
+    SLOPE_UP,
+    UP,
+    UPPER,
+    VARIANCES,
+    Parameters,
+    factorise,
+    lay_out,
+)
+
+COARSEST_CELLS = 32
+COARSEST_VARIANCE_CELLS = 9
+IMPLICIT = 1 / 3
+"""The least at which the scheme is stable for any correlation."""
+TEAM_SIZE = 64
+
+VALUES, RISE, CHANGE, PREMIUM, PIVOTS, LOWERS, UPPERS = range(PLANES := 7)
+"""A plane has a row for each price, and a column for each variance, with one of padding at each side.
+
+They are the values; a step's explicit change in them, and its implicit one; the yearly rate at which exercise
+holds them up; and the factors of a step's matrices along the prices.
+"""
+PRICES, BACK, AHEAD, DRIFT_BACK, DRIFT_AHEAD, SPREAD, DRIFT, COVARIANCE = range(PRICE_ROWS := 8)
+"""By price: the nodes and their `Weights`; and over a step, for each unit of the variance and apart from it,
+the variance of the price's logarithm, its drift, and its covariance with the variance."""
+
+
+class Grid(NamedTuple):
+    """A team's scratch, or in a launch's arguments that of all teams."""
+
+    planes: Array
+    across: Array
+    """The rows by price."""
+    along: Array
+    """The line of variances."""
+    crossings: Array
+
+
+def solve_planes(device: Device, launch: Launch, model: Parameters) -> Array:
+    count = len(launch.terms)
+    prices = (COARSEST_CELLS << launch.level) + 1
+    columns = (COARSEST_VARIANCE_CELLS << launch.level) + 3
+    crossings = (prices, prices - 1) if model.lam else (1, 1)
+    shapes = [(PLANES, prices, columns), (PRICE_ROWS, prices), (ROWS, columns), crossings]
+    slots = slots_for(device, count, sum(map(math.prod, shapes)))
+    grids = Grid(*(device.scratch((slots, *shape)) for shape in shapes))
+    results: Array = device.xp.empty((count, LADDER + len(launch.ladder)))
+    _solve(device, count, launch, model, grids, results, slots=slots, team_size=TEAM_SIZE, resident=8)
+    return results
+
+
+@TeamKernel
+def _solve(option: int, slot: int, launch: Launch, model: Parameters, grids: Grid, results: Array) -> None:
+    terms = terms_of(launch.terms[option])
+    grid = Grid(grids.planes[slot], grids.across[slot], grids.along[slot], grids.crossings[slot])
+    level = launch.level + 1  # the splitting's errors are larger than a single direction's
+    _lay_out(grid, terms)
+    lay_out(grid.along, model, launch.events[terms.last_event, READING])
+    escrow = 0.0
+    for number in range(terms.last_event, terms.first_event - 1, -1):
+        event = launch.events[number]
+        moment = moment_at(event[READING], terms, launch.timeline)
+        _pass_event(grid, terms, moment, event[DIVIDEND], number == terms.last_event)
+        paid = event[DIVIDEND] * exp(-moment.growth) if terms.escrow else 0.0
+        escrow += paid
+        if model.lam and (paid or number == terms.last_event):
+            set_crossings(grid.crossings, grid.across[PRICES], escrow, terms, model)
+        for taken in range(steps_before(event, level)):
+            step = step_from(event, taken, level, terms, launch.timeline)
+            time = step.later - step.earlier
+            _set_moves(grid.across, model, time, step.drift, escrow * node_growth(step, terms))
+            _step(grid, model, time)
+            _advance(grid, terms, step.end, time)
+    _finish(grid, terms, model, launch.ladder, results[option])
+
+
+@routine
+def _lay_out(grid: Grid, terms: Terms) -> None:
+    planes, across, _, _ = grid
+    nodes = across.shape[1]
+    start, pitch = angles_of(terms, nodes)
+    for i in lanes(nodes):
+        across[PRICES, i] = node_price(terms.spot, terms.centre, terms.core, start + i * pitch)
+        for plane in range(PLANES):
+            for j in range(planes.shape[2]):
+                planes[plane, i, j] = 0.0
+    sync()
+    for node in lanes(nodes - 2):
+        i = node + 1
+        weights = weights_at(across[PRICES, i - 1], across[PRICES, i], across[PRICES, i + 1])
+        across[BACK, i] = weights.back
+        across[AHEAD, i] = weights.ahead
+        across[DRIFT_BACK, i] = weights.drift_back
+        across[DRIFT_AHEAD, i] = weights.drift_ahead
+
+
+@routine
+def _pass_event(grid: Grid, terms: Terms, moment: Moment, dividend: float, is_expiry: bool) -> None:
+    planes = grid.planes
+    for node in lanes(planes.shape[2] - 2):
+        columns = planes[:, :, node + 1]
+        line = Line(grid.across[PRICES], columns[VALUES], columns[RISE], columns[PIVOTS])
+        apply_event(line, terms, moment, dividend, is_expiry)
+        for i in range(planes.shape[1]):
+            columns[PREMIUM, i] = 0.0
+    sync()
+
+
+@routine
+def _set_moves(across: Array, model: Parameters, time: float, drift: float, escrow: float) -> None:
+    compensator = model.lam * time * (mean_growth(model) - 1.0)
+    for i in lanes(across.shape[1]):
+        leverage = leverage_at(across[PRICES, i], escrow)
+        across[SPREAD, i] = time * leverage**2
+        across[DRIFT, i] = drift - compensator * leverage
+        across[COVARIANCE, i] = time * model.rho * model.sigma * leverage
+    sync()
+
+
+@routine
+def _step(grid: Grid, model: Parameters, time: float) -> None:
+    """Leave the values' change over a step in the plane `CHANGE`."""
+    if leads():
+        factorise(grid.along, IMPLICIT * time)
+    _factorise_across(grid, time)
+    for stage in range(2):
+        source = grid.planes[CHANGE if stage else VALUES]
+        _add_rise(source, grid, model, time, 0.5 - IMPLICIT if stage else 1.0, 0.5 if stage else 1.0)
+        sync()
+        _solve_across(grid.planes)
+        sync()
+        _solve_along(grid.planes[CHANGE], grid.along)
+        sync()
+
+
+@formula
+def _chances(across: Array, i: int) -> tuple[float, float, float, float]:
+    """Of moving back and ahead in a step, for each unit of the variance and apart from it."""
+    spread = across[SPREAD, i]
+    drift = across[DRIFT, i]
+    return (
+        spread * across[BACK, i],
+        spread * across[AHEAD, i],
+        drift * across[DRIFT_BACK, i],
+        drift * across[DRIFT_AHEAD, i],
+    )
+
+
+@routine
+def _factorise_across(grid: Grid, time: float) -> None:
+    """It also starts the rise, with the last step's premium. The first and the last price stay as they are."""
+    planes, across, along, _ = grid
+    for row in range(1, planes.shape[1] - 1):
+        i = unsigned(row)
+        spread_back, spread_ahead, drift_back, drift_ahead = _chances(across, row)
+        for node in lanes(planes.shape[2] - 2):
+            j = unsigned(node + 1)
+            back = IMPLICIT * (along[VARIANCES, j] * spread_back + drift_back)
+            ahead = IMPLICIT * (along[VARIANCES, j] * spread_ahead + drift_ahead)
+            pivot = reciprocal(1.0 + back + ahead - back * planes[UPPERS, unsigned(row - 1), j])
+            planes[PIVOTS, i, j] = pivot
+            planes[LOWERS, i, j] = back * pivot
+            planes[UPPERS, i, j] = ahead * pivot
+        for node in lanes(planes.shape[2] - 2):
+            planes[RISE, i, unsigned(node + 1)] = time * planes[PREMIUM, i, unsigned(node + 1)]
+
+
+@routine
+def _add_rise(source: Array, grid: Grid, model: Parameters, time: float, own: float, mixed: float) -> None:
+    """Add the explicit change in a plane over a step, with these weights on the terms that are solved for
+    along each direction and on the others."""
+    planes, across, along, crossings = grid
+    rise = planes[RISE]
+    for i in range(1, len(source) - 1):
+        spread_back, spread_ahead, drift_back, drift_ahead = _chances(across, i)
+        tilt_back = mixed * across[COVARIANCE, i] * across[DRIFT_BACK, i]
+        tilt_ahead = mixed * across[COVARIANCE, i] * across[DRIFT_AHEAD, i]
+        before = source[i - 1]
+        here = source[i]
+        after = source[i + 1]
+        for node in lanes(source.shape[1] - 2):
+            below = unsigned(node)
+            j = unsigned(node + 1)
+            above = unsigned(node + 2)
+            variance = along[VARIANCES, j]
+            back = before[j] - here[j]
+            ahead = after[j] - here[j]
+            moves = (variance * spread_back + drift_back) * back + (variance * spread_ahead + drift_ahead) * ahead
+            moves += time * (along[DOWN, j] * (here[below] - here[j]) + along[UP, j] * (here[above] - here[j]))
+            tilt = tilt_back * back + tilt_ahead * ahead
+            tilt_below = tilt_back * (before[below] - here[below]) + tilt_ahead * (after[below] - here[below])
+            tilt_above = tilt_back * (before[above] - here[above]) + tilt_ahead * (after[above] - here[above])
+            twist = along[SLOPE_DOWN, j] * (tilt_below - tilt) + along[SLOPE_UP, j] * (tilt_above - tilt)
+            rise[unsigned(i), j] += own * moves + variance * twist
+    if model.lam:
+        add_jumps(source, rise, crossings, mixed * model.lam * time)
+
+
+@routine
+def _solve_across(planes: Array) -> None:
+    for row in range(1, planes.shape[1] - 1):
+        i = unsigned(row)
+        for node in lanes(planes.shape[2] - 2):
+            j = unsigned(node + 1)
+            carried = planes[LOWERS, i, j] * planes[CHANGE, unsigned(row - 1), j]
+            planes[CHANGE, i, j] = planes[PIVOTS, i, j] * planes[RISE, i, j] + carried
+    for row in range(planes.shape[1] - 2, 0, -1):
+        i = unsigned(row)
+        for node in lanes(planes.shape[2] - 2):
+            j = unsigned(node + 1)
+            planes[CHANGE, i, j] += planes[UPPERS, i, j] * planes[CHANGE, unsigned(row + 1), j]
+
+
+@routine
+def _solve_along(change: Array, along: Array) -> None:
+    for j in range(1, change.shape[1] - 1):
+        pivot = along[PIVOT, j]
+        lower = along[LOWER, j]
+        for i in lanes(len(change)):
+            change[i, unsigned(j)] = pivot * change[i, unsigned(j)] + lower * change[i, unsigned(j - 1)]
+    for j in range(change.shape[1] - 2, 0, -1):
+        upper = along[UPPER, j]
+        for i in lanes(len(change)):
+            change[i, unsigned(j)] += upper * change[i, unsigned(j + 1)]
+
+
+@routine
+def _advance(grid: Grid, terms: Terms, moment: Moment, time: float) -> None:
+    """Add a step's change, but with just the premium that now keeps each value above that of exercise."""
+    planes = grid.planes
+    per_year = reciprocal(time + 1e-300)
+    for row in range(planes.shape[1]):
+        i = unsigned(row)
+        floor = exercise_value(grid.across[PRICES, i], terms, moment) if terms.is_american else -math.inf
+        for node in lanes(planes.shape[2] - 2):
+            j = unsigned(node + 1)
+            held = planes[VALUES, i, j] + planes[CHANGE, i, j]
+            if 0 < row < planes.shape[1] - 1:
+                held -= time * planes[PREMIUM, i, j]
+            planes[VALUES, i, j] = value = floor if floor > held else held
+            planes[PREMIUM, i, j] = (value - held) * per_year
+    sync()
+
+
+@routine
+def _finish(grid: Grid, terms: Terms, model: Parameters, ladder: Array, results: Array) -> None:
+    """Read the line at today's variance."""
+    planes, across, along, _ = grid
+    _set_moves(across, model, 1.0, 0.0, terms.escrow)
+    _factorise_across(grid, 0.0)
+    _add_rise(planes[VALUES], grid, model, 1.0, 1.0, 1.0)
+    sync()
+    columns = planes[:, :, 0]
+    variances = along[VARIANCES, 1:-1]
+    first = cell_of(model.v0, variances, 0) - 1
+    for i in lanes(planes.shape[1]):
+        columns[VALUES, i] = cubic(model.v0, variances, planes[VALUES, i, 1:-1], first)
+        columns[CHANGE, i] = cubic(model.v0, variances, planes[RISE, i, 1:-1], first)
+    sync()
+    if leads():
+        line = Line(across[PRICES], columns[VALUES], columns[RISE], columns[PIVOTS])
+        read_results(line, columns[CHANGE], terms, ladder, results)
