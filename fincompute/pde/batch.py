@@ -29,7 +29,7 @@ class Batch:
             problems = _with_europeans(problems, np.flatnonzero(self.knocks_in))
         options = problems.options
         market = problems.market
-        events = list_events(options, market, scheme.clock)
+        events = list_events(problems, scheme.clock, scheme.steps)
         spread = scheme.spread(problems)
         terms = Terms(
             spot=market.spot,

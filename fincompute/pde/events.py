@@ -104,16 +104,9 @@ def _switch(line: Line) -> None:
             continue
         inside, outside = (i, i + 1) if margins[i] > 0.0 else (i + 1, i)
         reach = margins[inside] / (margins[inside] - margins[outside])
-        rest = 1.0 - reach
-        slope = gains[inside] - gains[outside]
-        jump = gains[inside] - reach * slope
-        lost = rest * rest * (slope * rest / 6.0 - jump / 2.0)
-        gained = reach * reach * (slope * reach / 6.0 + jump / 2.0)
-        values[inside] += _cell_share(prices, i, inside) * lost
-        values[outside] += _cell_share(prices, i, outside) * gained
-
-
-@formula
-def _cell_share(prices: Array, cell: int, node: int) -> float:
-    """A cell's width, over the area of a node's hat function."""
-    return quotient(2.0 * (prices[cell + 1] - prices[cell]), prices[node + 1] - prices[node - 1])
+        jump = gains[inside] + reach * (gains[outside] - gains[inside])
+        for node, cut, sign in ((inside, 1.0 - reach, -1.0), (outside, reach, 1.0)):
+            # Taken about the node, these are the same from either cell, so nothing jumps as a kink passes it.
+            slope = 0.5 * (gains[node + 1] - gains[node - 1]) * (inside - outside)
+            cell_share = 2.0 * quotient(prices[i + 1] - prices[i], prices[node + 1] - prices[node - 1])
+            values[node] += cut * cut * (cut * slope / 6.0 + sign * cell_share * jump / 2.0)

@@ -57,9 +57,9 @@ def tabulate(model: LocalVariance, horizon: float) -> LocalTable:
 
 @routine
 def row_of(table: LocalTable, reading: float) -> tuple[int, float]:
-    """The row before a reading, and how far it is on the way to the next. Before 0 there is no variance."""
+    """The row before a reading, and how far it is on the way to the next."""
     row = knot_before(table.readings, reading)
-    return row, max((reading - table.readings[row]) / (table.readings[row + 1] - table.readings[row]), 0.0)
+    return row, (reading - table.readings[row]) / (table.readings[row + 1] - table.readings[row])
 
 
 @formula

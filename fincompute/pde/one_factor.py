@@ -18,7 +18,6 @@ from fincompute.pde.local_table import LocalTable, place_of, row_of, total_at
 from fincompute.pde.terms import Launch, Terms, slots_for, terms_of
 from fincompute.pde.timeline import DIVIDEND, READING, Step, moment_at, node_growth, step_from, steps_before
 
-COARSEST_CELLS = 24
 WIDTH = 32
 """The options of a tile, which a team solves together."""
 IMPLICIT = 1 - math.sqrt(0.5)
@@ -38,9 +37,10 @@ VARIANCE, DRIFT, SLOPE, OFFSET, STAGE_SLOPE, STAGE_OFFSET, EVENT, LEFT, ESCROW =
 the event that it last passed and the steps left to the next; and the dividends to come, in today's spot."""
 
 
-def solve_tiles(device: Device, launch: Launch, table: LocalTable) -> Array:
+def solve_tiles(device: Device, launch: Launch, cells: int, table: LocalTable) -> Array:
+    """With so many cells on the coarsest grid."""
     tiles = -(-len(launch.terms) // WIDTH)
-    shape = ((COARSEST_CELLS << launch.level) + 3, ROWS, WIDTH)
+    shape = ((cells << launch.level) + 3, ROWS, WIDTH)
     slots = slots_for(device, tiles, math.prod(shape))
     results: Array = device.xp.empty((len(launch.terms), LADDER + len(launch.ladder)))
     scratch = (device.scratch((slots, *shape)), device.shared_scratch(slots, (FIELDS, WIDTH)))
@@ -151,8 +151,8 @@ def _set_local_variance(
     growth = node_growth(step, terms)
     escrow *= growth
     forward = (terms.spot - terms.escrow) * growth
-    early = row_of(table, step.earlier - terms.lag)
-    late = row_of(table, step.later - terms.lag)
+    early = row_of(table, step.earlier)
+    late = row_of(table, step.later)
     for i in range(len(prices)):
         leverage = leverage_at(prices[i], escrow) if escrow else 1.0
         place = place_of(prices[i] * leverage, forward, table.scale)

@@ -26,6 +26,9 @@ DEVIATIONS = 5.0
 class Scheme:
     device: Device
     clock: Clock
+    cells: int
+    steps: int
+    """Of the coarsest grid: in the price, and over an option's life."""
     vol: Any = 1.0
     """For `Problems`."""
 
@@ -42,6 +45,9 @@ class Scheme:
 
 
 class Lognormal(Scheme):
+    cells = 24
+    steps = 6
+
     def __init__(self, device: Device, vol: Any, clock: Clock = CALENDAR) -> None:
         self.device = device
         self.vol = vol
@@ -52,13 +58,16 @@ class Lognormal(Scheme):
         return Spread(deviation, deviation * (DEVIATIONS + deviation / 2))
 
     def step_seconds(self, level: Array) -> Array:
-        return np.asarray(1e-7 * 4.0**level)
+        return np.asarray(5e-8 * 4.0**level)
 
     def solve(self, launch: Launch) -> Array:
-        return one_factor.solve_tiles(self.device, launch, self.device.put(NO_TABLE))
+        return one_factor.solve_tiles(self.device, launch, self.cells, self.device.put(NO_TABLE))
 
 
 class Local(Scheme):
+    cells = 64
+    steps = 24
+
     def __init__(self, device: Device, model: LocalVariance) -> None:
         self.device = device
         self.model = model
@@ -75,15 +84,18 @@ class Local(Scheme):
         return Spread(0.7 * deviation, DEVIATIONS * deviation + np.minimum(15 * deviation, 3.0))
 
     def step_seconds(self, level: Array) -> Array:
-        return np.asarray(3e-7 * 4.0**level)
+        return np.asarray(4e-7 * 4.0**level)
 
     def solve(self, launch: Launch) -> Array:
         if self._table is None:
             self._table = self.device.put(tabulate(self.model, self._horizon))
-        return one_factor.solve_tiles(self.device, launch, self._table)
+        return one_factor.solve_tiles(self.device, launch, self.cells, self._table)
 
 
 class StochasticVariance(Scheme):
+    cells = 32
+    steps = 12
+
     def __init__(self, device: Device, model: Heston | Bates) -> None:
         self.device = device
         self.model = model
@@ -101,10 +113,10 @@ class StochasticVariance(Scheme):
         return Spread(0.7 * deviation, np.hypot(DEVIATIONS * strayed + deviation**2 / 2, jump))
 
     def step_seconds(self, level: Array) -> Array:
-        return np.asarray(4e-6 * 8.0**level + (2e-6 * 16.0**level if self.parameters.lam else 0.0))
+        return np.asarray(2e-6 * 8.0**level + (1e-6 * 16.0**level if self.parameters.lam else 0.0))
 
     def solve(self, launch: Launch) -> Array:
-        return two_factors.solve_planes(self.device, launch, self.parameters)
+        return two_factors.solve_planes(self.device, launch, self.cells, self.parameters)
 
 
 def can_solve(model: Any) -> bool:

@@ -7,13 +7,19 @@ from fincompute.pde.batch import Batch
 from fincompute.pde.lines import DECAY, DELTA, GAMMA, LADDER, PRICE
 from fincompute.pde.problems import Problems
 from fincompute.pde.schemes import Scheme
+from fincompute.pde.timeline import READING, list_events
 
 NO_LADDER = np.empty(0)
-SPOT_BUMP = 0.1
-"""Of the width over which a value bends."""
-WIDEST = 0.1
-LAG = 0.01
-"""Of an option's life."""
+SPOT_BUMP = 0.25
+"""Of the width over which a value bends. It is wide, since nodes sample a local vol differently as they move."""
+WIDEST_BUMP = 0.05
+STENCILS = np.array([[-2, -1, 1, 2], [1, 2, 3, 4]])
+"""Bumps to both sides, and away from a barrier that is near."""
+SLOPES = np.array([[1, -8, 8, -1], [48, -36, 16, -3]]) / 12
+BENDS = np.array([[-1, 16, 16, -1], [-104, 114, -56, 11]]) / 12
+"""The weights of the changes in the price at each stencil's bumps."""
+LAG = 0.02
+"""Of the time to an option's first event."""
 
 
 def with_moving_smile(
@@ -25,14 +31,21 @@ def with_moving_smile(
     moved = np.full((len(spot), LADDER + len(ladder)), np.nan)
     price = moved[:, PRICE] = results[:, PRICE]
 
-    bump = SPOT_BUMP * np.minimum(scheme.spread(problems).core, WIDEST) * spot
-    distance = np.abs(options.barrier - spot)
-    is_near = problems.sees_today & (options.side != 0) & (distance > 0)
-    bump = np.where(is_near, np.minimum(bump, distance / 2), bump)
-    lag = LAG * scheme.clock.at(options.tau)
+    events = list_events(problems, scheme.clock, scheme.steps)
+    first, last = events.table[[events.first, events.last], READING]
+    distance = np.abs(options.barrier / spot - 1)
+    width = scheme.spread(problems).core
+    before_first_date = np.hypot(width * np.sqrt(first / last), distance / 3)
+    width = np.where((options.side != 0) & (problems.date_count > 0), np.minimum(width, before_first_date), width)
+    bump = np.minimum(SPOT_BUMP * width, WIDEST_BUMP)
+    is_near = problems.sees_today & (options.side != 0) & (distance <= 2 * bump)
+    away = np.where(options.is_beyond(spot), options.side, -options.side)
+    bump = spot * bump * np.where(is_near, away, 1.0)
+    stencil = is_near.astype(int)
+    lag = LAG * first
     variants = [(multiple * spot, problems.lag) for multiple in ladder]
     if greeks:
-        variants += [(spot - bump, problems.lag), (spot + bump, problems.lag), (spot, lag)]
+        variants += [*((spot + bump * each, problems.lag) for each in STENCILS[stencil].T), (spot, lag)]
     if not variants:
         return moved
 
@@ -44,8 +57,8 @@ def with_moving_smile(
     prices = prices.reshape(len(variants), -1)
     moved[:, LADDER:] = prices[: len(ladder)].T
     if greeks:
-        down, up, later = prices[len(ladder) :]
-        moved[:, DELTA] = (up - down) / (2 * bump)
-        moved[:, GAMMA] = (up - 2 * price + down) / bump**2
-        moved[:, DECAY] = (price - later) / lag
+        changes = prices[len(ladder) : -1] - price
+        moved[:, DELTA] = (SLOPES[stencil].T * changes).sum(axis=0) / bump
+        moved[:, GAMMA] = (BENDS[stencil].T * changes).sum(axis=0) / bump**2
+        moved[:, DECAY] = (price - prices[-1]) / lag
     return moved

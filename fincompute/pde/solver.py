@@ -17,7 +17,6 @@ from fincompute.pde.problems import Problems
 from fincompute.pde.richardson import FIRST_LEVEL
 from fincompute.pde.schemes import Local, Lognormal, scheme_for
 from fincompute.pde.smile import NO_LADDER, with_moving_smile
-from fincompute.pde.timeline import COARSEST_STEPS
 from fincompute.pde.today import settled
 
 TOLERANCE = 2e-5
@@ -108,6 +107,6 @@ def work(model: Any, options: Options) -> Work:
     """Of solving these options, if half of them need a finer grid than the first."""
     scheme = scheme_for(model, CPU)
     count = np.broadcast(scheme.vol, options.strike, options.tau, options.is_call).size
-    steps = COARSEST_STEPS * count + sum(map(len, options.dated().values()))
+    steps = scheme.steps * count + sum(map(len, options.dated().values()))
     seconds = steps * float(scheme.step_seconds(np.array(FIRST_LEVEL + 0.5)))
     return Work(seconds, count / (32 if isinstance(scheme, Lognormal) else 1), 0.01 + 2e-6 * count + seconds / 100)

@@ -27,7 +27,7 @@ class Terms(NamedTuple):
     escrow: Any
     """The part of the spot that does not diffuse, since it will be paid out by expiry."""
     lag: Any
-    """Local variances are read so much earlier by the clock, which is how a surface's theta is found."""
+    """Its events come so much sooner by the clock, but not by the calendar. That gives a surface's theta."""
 
     sign: Any
     """1 for a call and -1 for a put. The nodes run from out of the money into it."""

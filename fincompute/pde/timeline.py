@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fincompute.device.jit import Array, formula, routine
-from fincompute.device.maths import exp
+from fincompute.device.maths import exp, sqrt
 from fincompute.device.team import unsigned
 from fincompute.models.clock import Clock
 from fincompute.pde.market import NO_CURVE, Market
-from fincompute.pde.options import Options
+from fincompute.pde.problems import Problems
 from fincompute.pde.terms import Terms
 
 READING, BEFORE, DIVIDEND, STEPS = range(4)
@@ -17,8 +17,6 @@ READING, BEFORE, DIVIDEND, STEPS = range(4)
 and the coarsest grid's steps between the two."""
 KNOT, GROWTH, LOG_DISCOUNT, YEARS = range(4)
 """The rows of a timeline, all of which are linear in the clock's reading between knots."""
-COARSEST_STEPS = 6
-"""Over an option's whole life. A part of it takes these by the root of its share."""
 FOREVER = 1e6
 SAME_TIME = 1e-12
 
@@ -34,8 +32,13 @@ class Events(NamedTuple):
     """By option, on the coarsest grid."""
 
 
-def list_events(options: Options, market: Market, clock: Clock) -> Events:
-    """On the same date a dividend comes first. A date that is now is left to whoever reads the grid."""
+def list_events(problems: Problems, clock: Clock, steps: int) -> Events:
+    """On the same date a dividend comes first. A date that is now is left to whoever reads the grid.
+
+    `steps` is for an option's whole life. A part of it takes these by the root of its share.
+    """
+    options = problems.options
+    market = problems.market
     count = len(options.tau)
     amounts = market.cash_dividends.due_by(options.tau)
     payers, columns = np.nonzero(amounts > 0)
@@ -59,9 +62,10 @@ def list_events(options: Options, market: Market, clock: Clock) -> Events:
     before = np.roll(reading, 1)
     before[first] = 0.0
     share = (reading - before) / reading[last][owner]
-    steps = np.ceil((COARSEST_STEPS - 1e-6) * np.sqrt(share))
-    table = np.column_stack([reading, before, dividend[order], steps])
-    return Events(table, first, last, np.add.reduceat(steps, first).astype(int))
+    counts = np.ceil((steps - 1e-6) * np.sqrt(share))
+    lag = problems.lag[owner]
+    table = np.column_stack([reading - lag, np.maximum(before - lag, 0.0), dividend[order], counts])
+    return Events(table, first, last, np.add.reduceat(counts, first).astype(int))
 
 
 def make_timeline(market: Market, clock: Clock) -> Array:
@@ -101,6 +105,7 @@ def _between(timeline: Array, row: int, knot: int, share: float) -> float:
 
 @routine
 def moment_at(reading: float, terms: Terms, timeline: Array) -> Moment:
+    reading += terms.lag if reading > 0.0 else 0.0
     knot = knot_before(timeline[KNOT], reading)
     share = (reading - timeline[KNOT, knot]) / (timeline[KNOT, knot + 1] - timeline[KNOT, knot])
     years = _between(timeline, YEARS, knot, share)
@@ -137,10 +142,13 @@ def step_from(event: Array, taken: int, level: int, terms: Terms, timeline: Arra
 
 @formula
 def _reading_after(taken: int, event: Array, level: int) -> float:
-    """Steps start short, since an event leaves a kink or a jump."""
+    """Steps start short, since an event leaves a kink or a jump.
+
+    They are laid out in the root of time, so they are short near now too, where local vols change fastest.
+    """
     share = (taken / steps_before(event, level)) ** 2
-    reading: float = (1.0 - share) * event[READING] + share * event[BEFORE]
-    return reading
+    root = (1.0 - share) * sqrt(event[READING]) + share * sqrt(event[BEFORE])
+    return root * root
 
 
 @formula

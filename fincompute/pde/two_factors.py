@@ -43,7 +43,6 @@ from fincompute.pde.variance_line import (
     lay_out,
 )
 
-COARSEST_CELLS = 32
 COARSEST_VARIANCE_CELLS = 9
 IMPLICIT = 1 / 3
 """The least at which the scheme is stable for any correlation."""
@@ -71,9 +70,10 @@ class Grid(NamedTuple):
     crossings: Array
 
 
-def solve_planes(device: Device, launch: Launch, model: Parameters) -> Array:
+def solve_planes(device: Device, launch: Launch, cells: int, model: Parameters) -> Array:
+    """With so many cells in the price on the coarsest grid, a multiple of four."""
     count = len(launch.terms)
-    prices = (COARSEST_CELLS << launch.level) + 1
+    prices = (cells << launch.level) + 1
     columns = (COARSEST_VARIANCE_CELLS << launch.level) + 3
     crossings = (prices, prices - 1) if model.lam else (1, 1)
     shapes = [(PLANES, prices, columns), (PRICE_ROWS, prices), (ROWS, columns), crossings]
@@ -88,7 +88,6 @@ def solve_planes(device: Device, launch: Launch, model: Parameters) -> Array:
 def _solve(option: int, slot: int, launch: Launch, model: Parameters, grids: Grid, results: Array) -> None:
     terms = terms_of(launch.terms[option])
     grid = Grid(grids.planes[slot], grids.across[slot], grids.along[slot], grids.crossings[slot])
-    level = launch.level + 1  # the splitting's errors are larger than a single direction's
     _lay_out(grid, terms)
     lay_out(grid.along, model, launch.events[terms.last_event, READING])
     escrow = 0.0
@@ -100,8 +99,8 @@ def _solve(option: int, slot: int, launch: Launch, model: Parameters, grids: Gri
         escrow += paid
         if model.lam and (paid or number == terms.last_event):
             set_crossings(grid.crossings, grid.across[PRICES], escrow, terms, model)
-        for taken in range(steps_before(event, level)):
-            step = step_from(event, taken, level, terms, launch.timeline)
+        for taken in range(steps_before(event, launch.level)):
+            step = step_from(event, taken, launch.level, terms, launch.timeline)
             time = step.later - step.earlier
             _set_moves(grid.across, model, time, step.drift, escrow * node_growth(step, terms))
             _step(grid, model, time)

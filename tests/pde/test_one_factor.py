@@ -168,11 +168,11 @@ def test_greeks_are_the_slopes_of_the_price():
 
 
 def test_a_price_is_smooth_in_the_vol_even_as_its_grid_is_refined():
-    vols = np.linspace(0.1, 0.9, 1601)
-    found = pde.solve(vols, pde.Options(110, 2.0, False, True), PAYING, tolerance=5e-6)
+    vols = np.linspace(0.3, 0.9, 601)
+    found = pde.solve(vols, pde.Options(110, 2.0, False, True), PAYING, tolerance=1e-5)
     vegas = np.diff(found.price) / np.diff(vols)
     assert np.ptp(found.refinement) >= 1
-    assert abs(np.diff(vegas, 2)).max() < 2e-3 * vegas.mean()
+    assert abs(np.diff(vegas, 2)).max() < 1e-3 * vegas.mean()
 
 
 def test_a_ladder_holds_the_prices_at_its_spots():

@@ -72,7 +72,7 @@ def test_early_exercise_with_dividends_is_quantlib_s(kind, days):
     exercise = ql.BermudanExercise([TODAY + day for day in days]) if days else ql.AmericanExercise(TODAY, TODAY + 365)
     option = ql.VanillaOption(ql.PlainVanillaPayoff(kind, 100), exercise)
     schedule = ql.DividendVector([TODAY + round(365 * time) for time in DIVIDENDS], list(DIVIDENDS.values()))
-    option.setPricingEngine(ql.FdHestonVanillaEngine(ql.HestonModel(process(CALM)), schedule, 120, 200, 40))
+    option.setPricingEngine(ql.FdHestonVanillaEngine(ql.HestonModel(process(CALM)), schedule, 60, 500, 30))
     dates = [days and np.array(days) / 365]
     found = pde.solve(CALM, pde.Options(100, 1.0, kind == ql.Option.Call, not days, dates), PAYING)
     assert found.price == pytest.approx(option.NPV(), abs=3e-5 * SPOT)
