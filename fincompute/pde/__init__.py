@@ -5,4 +5,14 @@ from fincompute.pde.options import Options
 from fincompute.pde.schemes import can_solve
 from fincompute.pde.solver import TOLERANCE, Solution, solve, work
 
-__all__ = ["NO_DIVIDENDS", "TOLERANCE", "CashDividends", "Market", "Options", "Solution", "can_solve", "solve", "work"]
+__all__ = [
+    "NO_DIVIDENDS",
+    "TOLERANCE",
+    "CashDividends",
+    "Market",
+    "Options",
+    "Solution",
+    "can_solve",
+    "solve",
+    "work",
+]

@@ -12,7 +12,7 @@ from fincompute.pde.terms import Launch, Terms
 from fincompute.pde.timeline import list_events, make_timeline
 
 CONVERGENCE = 3.0
-"""An extrapolated value's error is taken to fall by one more than this factor with each grid, as at second order."""
+"""A grid changes an extrapolated value by so many times the error that it leaves, at second order."""
 MOST_REFINEMENT = 5
 MOST_SECONDS = 2.0
 """No option is refined to a grid that is expected to take a core longer than this."""
@@ -91,4 +91,5 @@ def _with_europeans(problems: Problems, places: Array) -> Problems:
     both.options.side[count:] = 0
     if both.options.dates is None:
         return both
-    return both._replace(options=both.options._replace(dates=[*both.options.dates[:count], *[None] * len(places)]))
+    dates = [*both.options.dates[:count], *[None] * len(places)]
+    return both._replace(options=both.options._replace(dates=dates))

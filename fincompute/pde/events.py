@@ -1,6 +1,6 @@
 """What expiry, a dividend, a date of exercise and a barrier's date do to a line of values."""
 
-from fincompute.device.jit import Array, formula, routine
+from fincompute.device.jit import formula, routine
 from fincompute.device.maths import quotient
 from fincompute.device.team import unsigned
 from fincompute.pde.lines import Line, cell_of, chord, cubic

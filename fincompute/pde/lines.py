@@ -9,8 +9,10 @@ from fincompute.pde.terms import Terms
 from fincompute.surface.grid import asinh
 
 DELTA, GAMMA, DECAY, BELOW, ABOVE, PRICE, LADDER = range(7)
-"""A result's columns. Decay is what a year of diffusion adds to the price. The rest are values: a little to each
-side of the spot, which are for judging the error; at the spot; and at its multiples."""
+"""A result's columns. Decay is what a year of diffusion adds to the price.
+
+The rest are values: a little to each side of the spot, to judge the error by; at the spot; and on the ladder.
+"""
 ASIDE = 0.15
 """Of a grid's core."""
 TIED = 1e-13
@@ -139,7 +141,7 @@ def read_results(line: Line, decays: Array, terms: Terms, ladder: Array, results
 
 @routine
 def _value_at(price: float, line: Line, terms: Terms) -> float:
-    """An American option is convex, so it lies between its payoff and the chord. Once exercised, they meet."""
+    """An American option is convex, so it lies between its payoff and the chord, which meet at exercise."""
     cell = cell_of(price, line.prices, 0)
     value = cubic(price, line.prices, line.values, cell - 1)
     if not terms.is_american:

@@ -29,12 +29,15 @@ ROWS = 12
 PRICES, VALUES, START, FLOOR, PIVOT, LOWER, UPPER, SHAPE, BACK, AHEAD, DRIFT_BACK, DRIFT_AHEAD = range(ROWS)
 """A tile's rows, by node, row and lane. The first and the last node are zeros that pad the sweeps.
 
-They are a line's; the values as a step starts; what exercise pays; the factors of a step's matrix; the variance
-over the lane's own; and a node's `Weights`.
+They are a line's; the values as a step starts; what exercise pays; the factors of a step's matrix; the
+variance over the lane's own; and a node's `Weights`.
 """
 VARIANCE, DRIFT, SLOPE, OFFSET, STAGE_SLOPE, STAGE_OFFSET, EVENT, LEFT, ESCROW = range(FIELDS := 9)
-"""A lane's state: a stage's variance and drift; what exercise pays, at the step's end and at its first stage's;
-the event that it last passed and the steps left to the next; and the dividends to come, in today's spot."""
+"""A lane's state.
+
+It is a stage's variance and drift; what exercise pays at the step's end, and at its first stage's; the event
+last passed, and the steps left to the next; and what the dividends passed take from today's spot.
+"""
 
 
 def solve_tiles(device: Device, launch: Launch, cells: int, table: LocalTable) -> Array:
@@ -156,7 +159,8 @@ def _set_local_variance(
     for i in range(len(prices)):
         leverage = leverage_at(prices[i], escrow) if escrow else 1.0
         place = place_of(prices[i] * leverage, forward, table.scale)
-        variances[i] = leverage**2 * (total_at(table.totals, late, place) - total_at(table.totals, early, place))
+        variance = total_at(table.totals, late, place) - total_at(table.totals, early, place)
+        variances[i] = leverage**2 * variance
 
 
 @routine
@@ -176,7 +180,8 @@ def _step(tile: Array, state: Array, count: int) -> None:
             tile[i, UPPER, lane] = ahead * pivot
             tile[i, START, lane] = start = tile[i, VALUES, lane]
             tile[i, VALUES, lane] = pivot * (start + back * tile[before, VALUES, lane])
-            tile[i, FLOOR, lane] = state[STAGE_SLOPE, lane] * tile[i, PRICES, lane] - state[STAGE_OFFSET, lane]
+            price = tile[i, PRICES, lane]
+            tile[i, FLOOR, lane] = state[STAGE_SLOPE, lane] * price - state[STAGE_OFFSET, lane]
     _substitute(tile, count)
     for node in range(1, len(tile) - 1):
         i = unsigned(node)

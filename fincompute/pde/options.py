@@ -35,7 +35,7 @@ class Options(NamedTuple):
 
     def margins(self, spots: Array) -> Array:
         """How far in the money these spots are. They have a column an option."""
-        return np.where(self.is_call, spots - self.strike, self.strike - spots)
+        return np.asarray(np.where(self.is_call, 1.0, -1.0) * (spots - self.strike))
 
     def is_beyond(self, spots: Array) -> Array:
         """Whether they touch a barrier."""

@@ -51,7 +51,9 @@ class Problems(NamedTuple):
     def is_valid(self) -> Array:
         options = self.options
         market = self.market
-        sizes = np.array([self.vol, options.strike, options.tau, options.cash, options.barrier, options.rebate])
+        sizes = np.array(
+            [self.vol, options.strike, options.tau, options.cash, options.barrier, options.rebate]
+        )
         is_finite = np.isfinite(sizes.sum(axis=0) + market.spot + market.rate + market.dividend)
         return np.asarray(is_finite & (sizes >= 0).all(axis=0) & (market.spot > 0))
 
@@ -61,4 +63,4 @@ class Problems(NamedTuple):
 
     def taken(self, places: Array) -> "Problems":
         options, market, *columns = self
-        return Problems(options.taken(places), market.taken(places), *(each[places] for each in columns))  # type: ignore[attr-defined]
+        return Problems(options.taken(places), market.taken(places), *(each[places] for each in columns))

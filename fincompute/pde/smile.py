@@ -11,7 +11,7 @@ from fincompute.pde.timeline import READING, list_events
 
 NO_LADDER = np.empty(0)
 SPOT_BUMP = 0.25
-"""Of the width over which a value bends. It is wide, since nodes sample a local vol differently as they move."""
+"""Of the width over which a value bends. It is wide, since nodes that move sample a local vol anew."""
 WIDEST_BUMP = 0.05
 STENCILS = np.array([[-2, -1, 1, 2], [1, 2, 3, 4]])
 """Bumps to both sides, and away from a barrier that is near."""
@@ -36,7 +36,8 @@ def with_moving_smile(
     distance = np.abs(options.barrier / spot - 1)
     width = scheme.spread(problems).core
     before_first_date = np.hypot(width * np.sqrt(first / last), distance / 3)
-    width = np.where((options.side != 0) & (problems.date_count > 0), np.minimum(width, before_first_date), width)
+    has_dates = (options.side != 0) & (problems.date_count > 0)
+    width = np.where(has_dates, np.minimum(width, before_first_date), width)
     bump = np.minimum(SPOT_BUMP * width, WIDEST_BUMP)
     is_near = problems.sees_today & (options.side != 0) & (distance <= 2 * bump)
     away = np.where(options.is_beyond(spot), options.side, -options.side)

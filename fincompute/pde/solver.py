@@ -12,10 +12,11 @@ from fincompute.device.jit import Array
 from fincompute.pde.batch import Batch
 from fincompute.pde.lines import DECAY, LADDER
 from fincompute.pde.market import Market
+from fincompute.pde.one_factor import WIDTH
 from fincompute.pde.options import Options
 from fincompute.pde.problems import Problems
 from fincompute.pde.richardson import FIRST_LEVEL
-from fincompute.pde.schemes import Local, Lognormal, scheme_for
+from fincompute.pde.schemes import Local, StochasticVariance, scheme_for
 from fincompute.pde.smile import NO_LADDER, with_moving_smile
 from fincompute.pde.today import settled
 
@@ -109,4 +110,5 @@ def work(model: Any, options: Options) -> Work:
     count = np.broadcast(scheme.vol, options.strike, options.tau, options.is_call).size
     steps = scheme.steps * count + sum(map(len, options.dated().values()))
     seconds = steps * float(scheme.step_seconds(np.array(FIRST_LEVEL + 0.5)))
-    return Work(seconds, count / (32 if isinstance(scheme, Lognormal) else 1), 0.01 + 2e-6 * count + seconds / 100)
+    parts = count / (1 if isinstance(scheme, StochasticVariance) else WIDTH)
+    return Work(seconds, parts, gpu_seconds=0.01 + 2e-6 * count + seconds / 100)

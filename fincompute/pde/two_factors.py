@@ -1,8 +1,8 @@
 """The equation of a price and its variance, under Heston's and Bates's models, with a team for each option.
 
-A step is the modified Craig-Sneyd scheme (in 't Hout and Welfert, 2009), which solves along one direction at a
-time, with a lane for each line of the grid. The correlation's term and the jumps are explicit. Early exercise
-is by Ikonen and Toivanen's (2004) splitting.
+A step is in 't Hout and Welfert's modified Craig-Sneyd scheme, which solves along one direction at a time,
+with a lane for each line of the grid. The correlation's term and the jumps are explicit. Early exercise is by
+Ikonen and Toivanen's splitting.
 """
 
 import math
@@ -182,7 +182,7 @@ def _chances(across: Array, i: int) -> tuple[float, float, float, float]:
 
 @routine
 def _factorise_across(grid: Grid, time: float) -> None:
-    """It also starts the rise, with the last step's premium. The first and the last price stay as they are."""
+    """It also starts the rise, at the last step's premium. The first and last prices stay as they are."""
     planes, across, along, _ = grid
     for row in range(1, planes.shape[1] - 1):
         i = unsigned(row)
@@ -219,8 +219,10 @@ def _add_rise(source: Array, grid: Grid, model: Parameters, time: float, own: fl
             variance = along[VARIANCES, j]
             back = before[j] - here[j]
             ahead = after[j] - here[j]
-            moves = (variance * spread_back + drift_back) * back + (variance * spread_ahead + drift_ahead) * ahead
-            moves += time * (along[DOWN, j] * (here[below] - here[j]) + along[UP, j] * (here[above] - here[j]))
+            moves = (variance * spread_back + drift_back) * back
+            moves += (variance * spread_ahead + drift_ahead) * ahead
+            moves += time * along[DOWN, j] * (here[below] - here[j])
+            moves += time * along[UP, j] * (here[above] - here[j])
             tilt = tilt_back * back + tilt_ahead * ahead
             tilt_below = tilt_back * (before[below] - here[below]) + tilt_ahead * (after[below] - here[below])
             tilt_above = tilt_back * (before[above] - here[above]) + tilt_ahead * (after[above] - here[above])

@@ -1,4 +1,4 @@
-"""Under Black-Scholes, whatever happens only on dates: sums over the exact normal law from each to the next."""
+"""Under Black-Scholes, what happens only on dates: sums over the normal law from each to the next."""
 
 import numpy as np
 from scipy.signal import fftconvolve
@@ -7,7 +7,7 @@ NODES = 2**14
 
 
 def by_quadrature(vol, spot, rate, dividend, payoff, tau, on_dates=(), dividends=None, before_dividend=None):
-    """`on_dates` is `(dates, function)`, where `function(prices, values)` gives the values just before a date."""
+    """`on_dates` is `(dates, function)`, where `function(prices, values)` gives those just before one."""
     dates, on_date = on_dates or ((), None)
     dividends = dividends or {}
     x, pitch = np.linspace(-1, 1, NODES + 1, retstep=True)

@@ -51,7 +51,10 @@ def test_barriers_beside_the_spot_are_quantlib_s_and_have_smooth_greeks():
     np.testing.assert_allclose(found.gamma, (up - 2 * found.price + down) / 4, rtol=0.03)
 
 
-@pytest.mark.parametrize(("model", "distance", "kind", "knock"), [(SPX, 0.05, "call", "out"), (JUMPY, -0.03, "put", "in"), (JUMPY, 0.01, "put", "out")])
+@pytest.mark.parametrize(
+    ("model", "distance", "kind", "knock"),
+    [(SPX, 0.05, "call", "out"), (JUMPY, -0.03, "put", "in"), (JUMPY, 0.01, "put", "out")],
+)
 def test_barriers_are_those_of_another_solver(model, distance, kind, knock):
     contract = barrier_at(distance, SPOT, 0.25, kind, knock)
     exact = exact_values(model, contract, SPOT, RATE, DIVIDEND, greeks=False)
@@ -67,9 +70,15 @@ def test_american_puts_are_the_published_ones():
     np.testing.assert_allclose(found.price, [2.0, 1.10763, 0.52004, 0.21368, 0.08205], atol=2e-4)
 
 
-@pytest.mark.parametrize(("kind", "days"), [(ql.Option.Call, None), (ql.Option.Put, [73, 146, 219, 292, 365])])
+@pytest.mark.parametrize(
+    ("kind", "days"), [(ql.Option.Call, None), (ql.Option.Put, [73, 146, 219, 292, 365])]
+)
 def test_early_exercise_with_dividends_is_quantlib_s(kind, days):
-    exercise = ql.BermudanExercise([TODAY + day for day in days]) if days else ql.AmericanExercise(TODAY, TODAY + 365)
+    exercise = (
+        ql.BermudanExercise([TODAY + day for day in days])
+        if days
+        else ql.AmericanExercise(TODAY, TODAY + 365)
+    )
     option = ql.VanillaOption(ql.PlainVanillaPayoff(kind, 100), exercise)
     schedule = ql.DividendVector([TODAY + round(365 * time) for time in DIVIDENDS], list(DIVIDENDS.values()))
     option.setPricingEngine(ql.FdHestonVanillaEngine(ql.HestonModel(process(CALM)), schedule, 60, 500, 30))
