@@ -19,6 +19,7 @@ from .jobs.price import simulate_price as simulate_price
 from .jobs.price.assets import Assets as Assets
 from .jobs.price.stochastic_local_vol import StochasticLocalVol as StochasticLocalVol
 from .jobs.recalibration import recalibrate as recalibrate
+from .jobs.stress import stress_test as stress_test
 from .jobs.var import value_at_risk as value_at_risk
 from .jobs.var_backtest import backtest_var as backtest_var
 from .market import Chain as Chain

@@ -46,6 +46,9 @@ WORKLOADS = [
     Workload("price", "price", "simulate_price", "Price an option."),
     Workload("var", "var", "value_at_risk", "Compute a portfolio's value at risk and expected shortfall."),
     Workload("var-backtest", "backtest var", "backtest_var", "Count the days on which a VaR was exceeded."),
+    Workload(
+        "stress", "stress", "stress_test", "Value a portfolio under shocks, or the moves of past dates."
+    ),
     Workload("economy", "economy", "solve_economy", "Solve the heterogeneous-agent bond economy."),
     Workload("estimation", "estimate", "estimate_economy", "Estimate the economy's parameters from moments."),
     Workload("sweep", None, None, "Any other job, over a grid of its settings."),

@@ -13,6 +13,7 @@ JOBS = {
     "price": CALL | {"paths": 50_000, "contract": {"strike": [90, 110], "tau": 1.0}},
     "var": {"generated": {"stocks": 15}, "level": [0.95, 0.99]},
     "var-backtest": {"generated": {"stocks": 3, "days": 900}},
+    "stress": {"generated": {"stocks": 3, "days": 300}, "replay": "2000-03-01", "standard": True},
     "economy": {"solver": QUICK},
     "estimation": {
         "moments": {"wealth_sd": 0.15},

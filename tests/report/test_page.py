@@ -48,6 +48,7 @@ ANSWERS = {
     "price": lambda r: f"{r['price'][1]:.3f} ± {r['stderr'][1]:.3f}",
     "var": lambda r: f"the 1-day, 99% VaR is {r['var'].sel(level=0.99):,.0f}",
     "var-backtest": lambda r: f"on {r['exceptions'].item()} of {r['days'].item()} forecasts",
+    "stress": lambda r: f"loses {-r['worst_pnl']:,.0f}",
     "economy": lambda r: f"averages {r['mean_interest_rate']:.3%}",
     "estimation": lambda r: f"borrowing_limit = {r['borrowing_limit']:.4f}"[:-2],
     "sweep": lambda r: "8 of 24 points: failed. BlackScholes's sigma must be",

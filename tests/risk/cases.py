@@ -11,11 +11,11 @@ from fincompute.calibration import Fitted
 from fincompute.core.timesheet import Capacity
 from fincompute.device.base import CPU
 from fincompute.jobs.var.results import var_dataset
+from fincompute.jobs.var.settings import ReportedVar
 from fincompute.market.portfolio import read_portfolio
 from fincompute.risk.book.marking import MarkedBook
 from fincompute.risk.simulation.batches import cut_batches, simulate_batch
 from fincompute.risk.simulation.pilot import piloted
-from fincompute.risk.simulation.settings import VarSettings
 from fincompute.risk.simulation.setup import set_up
 from fincompute.risk.synthetic import garch_market
 
@@ -40,7 +40,7 @@ class Planned:
     """A value at risk whose pilot has run, for tests that cut and place its batches themselves."""
 
     def __init__(self, sampling, trials):
-        self.settings = VarSettings(level=[0.9, 0.99], horizon=[1, 5], trials=trials, sampling=sampling)
+        self.settings = ReportedVar(level=[0.9, 0.99], horizon=[1, 5], trials=trials, sampling=sampling)
         self.book = MarkedBook(read_portfolio(VALUES), np.ones(7), np.datetime64("2024-01-02"), {})
         self.setup = set_up(self.book, fc.GBM(VOLS, CORRELATION), self.settings)
         self.simulations = [piloted(CPU, each, 3, self.settings.levels) for each in self.setup.simulations]

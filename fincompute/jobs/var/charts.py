@@ -7,12 +7,18 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from fincompute.jobs.var.results import RISKS
-from fincompute.report.drawing import FAULT, INK, bars, legend_above, line
+from fincompute.report.drawing import FAULT, INK, bars, legend_above, line, over_time
 from fincompute.report.page import Chart, Panel, counted, percent, spread_over
 
 MOST_BARS = 12
 MOST_HORIZONS = 6
 MOST_LEVELS = 3
+MOST_DATES = 4
+
+
+def history_chart(days: xr.Dataset, case_name: str) -> Chart:
+    note = f"The {case_name} figures, as each day's run gave them, with the VaR's interval."
+    return Chart("history", note, [Panel("VaR and expected shortfall", partial(_history, days), wide=True)])
 
 
 def loss_chart(grid: xr.Dataset) -> Chart:
@@ -24,10 +30,24 @@ def loss_chart(grid: xr.Dataset) -> Chart:
 def contribution_chart(case: xr.Dataset, case_name: str) -> Chart:
     """Of one horizon and level, with the largest positions first."""
     panels = [Panel(f"To the {title}", partial(_contributions, case, name)) for name, title in RISKS.items()]
-    if case.sizes["position"] > MOST_BARS:
+    if case.sizes.get("group"):
+        panels.append(Panel(f"To the shortfall, by {case['group_column'].values[0]}", partial(_groups, case)))
+    elif case.sizes["position"] > MOST_BARS:
         panels.append(Panel("Concentration", partial(_concentration, case)))
     note = f"The largest ({case_name}), ± one standard error. Those of all positions add up to the total."
     return Chart("contributions", note, panels if case.sizes["position"] > 1 else [])
+
+
+def _history(days: xr.Dataset, axes: Axes) -> None:
+    dates = days["day"].values
+    for name, title in RISKS.items():
+        line(axes, dates, days[f"history_{name}"].values, label=title)
+    axes.fill_between(dates, days["history_var_low"], days["history_var_high"], alpha=0.15, linewidth=0)
+    axes.set(ylabel="loss", ylim=(min(0.0, axes.get_ylim()[0]), None))
+    over_time(axes)
+    if dates[-1] - dates[0] < np.timedelta64(MOST_DATES, "D"):  # or the ticks would be hours
+        axes.set_xticks(dates, dates.astype("datetime64[D]").astype(str))
+    legend_above(axes)
 
 
 def _losses(horizon: xr.Dataset, axes: Axes) -> None:
@@ -50,10 +70,20 @@ def _losses(horizon: xr.Dataset, axes: Axes) -> None:
 
 
 def _contributions(case: xr.Dataset, name: str, axes: Axes) -> None:
-    largest = case.isel(position=slice(MOST_BARS))
+    [dim] = case[f"{name}_contribution"].dims
+    largest = case.isel({dim: slice(MOST_BARS)})
     parts, errors = (largest[f"{name}_contribution{suffix}"].values for suffix in ("", "_stderr"))
-    bars(axes, list(largest["position"].values), parts, xerr=errors, color=np.where(parts < 0, "C2", "C0"))
+    bars(axes, list(largest[dim].values), parts, xerr=errors, color=np.where(parts < 0, "C2", "C0"))
     axes.locator_params("x", nbins=4)
+
+
+def _groups(case: xr.Dataset, axes: Axes) -> None:
+    """Those of the first column."""
+    columns = case["group_column"].values
+    groups = case.isel(group=columns == columns[0])
+    _contributions(
+        groups.isel(group=np.argsort(-np.abs(groups["group_es_contribution"].values))), "group_es", axes
+    )
 
 
 def _concentration(case: xr.Dataset, axes: Axes) -> None:

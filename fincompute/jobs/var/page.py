@@ -1,28 +1,32 @@
-"""A value at risk's page."""
+"""A value at risk's page, with whatever it has of its history, its backtest and its stress tests."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from fincompute.core.errors import InputError
-from fincompute.jobs.var.history import stored_day
+from fincompute.jobs.var.history import stored_day, with_cases
 from fincompute.jobs.var.results import CASE, RISKS
+from fincompute.jobs.var.sections import BACKTEST, STRESS
+from fincompute.jobs.var.tables import amount, case_name, contributions_table, estimates_table, history_table
 from fincompute.report.base import Report
-from fincompute.report.page import Chart, Page, Table, as_text, formatted, percent
+from fincompute.report.opening import report_of
+from fincompute.report.page import Chart, Page, Table, as_text, percent, sentence
 
 MOST_POSITIONS = 15
-"""The rest are among the details."""
+MOST_DAYS = 5
+"""The rest of each are among the details."""
+MOST_UNDERLYINGS = 3
 
 
 class VarReport(Report):
     is_history = True
     cases = CASE
-    labels = ("symbol",)
-    long_dims = ("position", "bin", "day")
+    labels = ("symbol", "group_column")
+    long_dims = ("position", "bin", "day", "scenario", "backtest_date")
     totals: ClassVar = {"portfolio_value": ()}
     main_results = ("var", "es")
 
@@ -45,7 +49,7 @@ class VarReport(Report):
         """With horizons and levels as dimensions, however few."""
         if "position" not in self.data.dims:
             raise InputError("A page needs the dimension position. Select with a list, as in symbol=['SPX'].")
-        return self.data.expand_dims([dim for dim in self.cases if dim not in self.data.dims])
+        return with_cases(self.data)
 
     @cached_property
     def lead(self) -> xr.Dataset:
@@ -54,71 +58,100 @@ class VarReport(Report):
         case = grid.isel(horizon=grid["horizon"].values.argmin(), level=grid["level"].values.argmax())
         return case.isel(position=np.argsort(-np.abs(case["es_contribution"].values), kind="stable"))
 
+    @cached_property
+    def history(self) -> xr.Dataset | None:
+        """Of the lead, on the days that have it, if there are several."""
+        if "day" not in self.lead.dims:
+            return None
+        stands = ~np.asarray(self.lead.get("history_superseded", False))
+        days = self.lead.isel(day=stands & ~np.isnan(self.lead["history_var"].values))
+        return days if days.sizes["day"] > 1 else None
+
+    @cached_property
+    def sections(self) -> dict[str, Report]:
+        found = {section.prefix: section.out_of(self.data) for section in (BACKTEST, STRESS)}
+        return {prefix: report_of(own) for prefix, own in found.items() if own is not None}
+
     def page(self) -> Page:
-        lead = self.lead
-        case = case_name(lead)
-        answer = (
-            f"On {lead.attrs['date']}, by the model {lead.attrs['model']}, the {case} VaR is "
-            f"{amount(lead['var'])} and the expected shortfall is {amount(lead['es'])}."
+        pages = [self._own_page(), *self._history_pages(), *(each.page() for each in self.sections.values())]
+        return Page(
+            "Value at risk",
+            " ".join(page.answer for page in pages),
+            {name: value for page in pages for name, value in page.headlines.items()},
+            [flag for page in reversed(pages) for flag in page.flags],  # a failed test before any repair
+            [table for page in pages for table in page.tables],
+            [table for page in pages for table in page.details],
         )
+
+    def _own_page(self) -> Page:
+        lead = self.lead
+        attrs = lead.attrs
+        case = case_name(lead)
+        vol_moves = [sentence(each) for each in attrs.get("vol_moves", ())]
+        answer = [
+            f"On {attrs['date']}, by the model {attrs['model']}, the {case} VaR is {amount(lead['var'])} and "
+            f"the expected shortfall is {amount(lead['es'])}.",
+            *(vol_moves if len(vol_moves) <= MOST_UNDERLYINGS else ()),
+        ]
         headlines = {f"{case} {title}": amount(lead[name]) for name, title in RISKS.items()} | {
             "portfolio value": amount(lead["portfolio_value"]),
             "positions": lead.sizes["position"],
         }
-        note = (
-            f"Losses are positive. Intervals are at {percent(lead.attrs['confidence'])}. "
-            f"{lead.attrs.get('intervals', '')} With seed {lead.attrs['seed']}, on {lead.attrs['device']}."
-        )
-        estimates = Table("estimates", note, _estimates(self.grid))
-        positions = Table("positions", f"By their part in the {case} expected shortfall.", _positions(lead))
-        details = [positions] if len(positions.rows) > MOST_POSITIONS else []
-        if details:
-            positions = Table("largest positions", positions.note, positions.rows[:MOST_POSITIONS])
+        note = [
+            f"Losses are positive. Intervals are at {percent(attrs['confidence'])}.",
+            attrs.get("intervals", "They leave out any error in the model."),
+            *(vol_moves if len(vol_moves) > MOST_UNDERLYINGS else ()),
+            f"With seed {attrs['seed']}, on {attrs['device']}.",
+        ]
+        ranking = f"By their part in the {case} expected shortfall."
+        positions = contributions_table(lead, {"position": lead["position"].values})
+        largest, details = _cut(Table("positions", ranking, positions), "largest positions", MOST_POSITIONS)
+        tables = [
+            Table("estimates", " ".join(note), estimates_table(self.grid)),
+            *self._groups(ranking),
+            largest,
+        ]
         flags = self.repairs()
         values = lead["value"].values
         if abs(values.sum() - lead["portfolio_value"].item()) > 1e-9 * np.abs(values).sum():
             flags.append("Only some positions were selected. The totals are those of the whole portfolio.")
-        return Page("Value at risk", answer, headlines, flags, [estimates, positions], details)
+        return Page("", " ".join(answer), headlines, flags, tables, details)
 
-    def charts(self) -> Iterable[Chart]:
-        from fincompute.jobs.var.charts import contribution_chart, loss_chart
+    def _groups(self, note: str) -> Iterator[Table]:
+        lead = self.lead
+        for column in dict.fromkeys(lead["group_column"].values) if "group" in lead.dims else ():
+            groups = lead.isel(group=lead["group_column"].values == column)
+            groups = groups.isel(group=np.argsort(-groups["group_es_contribution"].values, kind="stable"))
+            yield Table(
+                f"by {column}", note, contributions_table(groups, {column: groups["group"].values}, "group_")
+            )
 
-        return loss_chart(self.grid), contribution_chart(self.lead, case_name(self.lead))
+    def _history_pages(self) -> Iterator[Page]:
+        if (days := self.history) is not None:
+            before = days.isel(day=-2)
+            answer = f"On {as_text(before['day'].values)} the VaR was {amount(before['history_var'])}."
+            note = f"The {case_name(days)} figures, as each day's run gave them."
+            latest, details = _cut(Table("every day", note, history_table(days)), "latest days", MOST_DAYS)
+            yield Page("", answer, {}, [], [latest._replace(name="latest days")], details)
+
+    def charts(self) -> Iterator[Chart]:
+        from fincompute.jobs.var.charts import contribution_chart, history_chart, loss_chart
+
+        if self.history is not None:
+            yield history_chart(self.history, case_name(self.lead))
+        for section in self.sections.values():
+            yield from section.charts()
+        yield loss_chart(self.grid)
+        yield contribution_chart(self.lead, case_name(self.lead))
 
     def summary(self) -> Any:
-        by_position = self.data.transpose("position", ...).variables
+        by_position = self.data.drop_dims("scenario", errors="ignore").transpose("position", ...).variables
         columns = {name: each.values for name, each in by_position.items() if "position" in each.dims}
         rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-        return super().summary() | {"positions": rows}
+        scenarios = {name: each for name, each in self.data.variables.items() if "scenario" in each.dims}
+        return super().summary() | scenarios | {"positions": rows}
 
 
-def amount(value: Any) -> str:
-    """Of currency: to cents, unless it is tiny or in the thousands."""
-    value = float(value)
-    return as_text(value) if abs(value) < 1 else f"{value:,.{2 if abs(value) < 1000 else 0}f}"
-
-
-def case_name(case: xr.Dataset) -> str:
-    return f"{case['horizon'].item()}-day, {percent(case['level'])}"
-
-
-def _estimates(result: xr.Dataset) -> pd.DataFrame:
-    rows = (
-        result.drop_dims([dim for dim in result.dims if dim not in CASE])
-        .to_dataframe(["horizon", "level"])
-        .reset_index()
-    )
-    table = pd.DataFrame({"days": rows["horizon"], "level": rows["level"].map(percent)})
-    for name, title in (("var", "VaR"), ("es", "shortfall")):
-        table[title] = rows[name].map(amount)
-        table[f"{title} interval"] = (
-            rows[f"{name}_low"].map(amount) + " to " + rows[f"{name}_high"].map(amount)
-        )
-    return table.assign(scenarios=rows["trials"])
-
-
-def _positions(case: xr.Dataset) -> pd.DataFrame:
-    table = pd.DataFrame({"position": case["position"], "value": map(amount, case["value"].values)})
-    for name, title in RISKS.items():
-        table[f"part of {title}"] = list(map(amount, case[f"{name}_contribution"].values))
-    return table.assign(share=formatted(case["es_contribution"] / case["es"], ".1%"))
+def _cut(table: Table, name: str, most: int) -> tuple[Table, list[Table]]:
+    """The table or, under another name, its first rows, and then the whole of it as a detail."""
+    return (table, []) if len(table.rows) <= most else (Table(name, table.note, table.rows[:most]), [table])

@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from fincompute.core.checkpoints import Checkpoints
-from fincompute.core.errors import InputError
 from fincompute.core.runner import Plan, Round, capacity, computed, on_a_worker
 from fincompute.core.settings import draw_seed
-from fincompute.device.base import CPU
+from fincompute.device.base import CPU, Device
 from fincompute.device.choice import DeviceName, Work, choose_device, settle_device
 from fincompute.device.jit import Array
 from fincompute.jobs.inputs import read_on_a_worker
@@ -21,6 +21,7 @@ from fincompute.jobs.var.reading import (
     PricedPortfolio,
     StoredFits,
     by_alphabet,
+    check_reaches,
     marked_book,
     named_after,
     read_positions,
@@ -28,6 +29,8 @@ from fincompute.jobs.var.reading import (
     stored_fits,
 )
 from fincompute.jobs.var.results import var_dataset
+from fincompute.jobs.var.scenarios import check_room
+from fincompute.jobs.var.sections import computed_sections
 from fincompute.jobs.var.settings import VarJobSettings
 from fincompute.market.portfolio import Portfolio
 from fincompute.market.prices import PriceHistory
@@ -35,7 +38,6 @@ from fincompute.market.symbols import match_symbols
 from fincompute.risk import FactorModel
 from fincompute.risk.book.marking import MarkedBook
 from fincompute.risk.book.spots import UnderlyingFit
-from fincompute.risk.markets.returns import LONGEST_CLOSURE
 from fincompute.risk.markets.screening import screened
 from fincompute.risk.markets.settings import WARM_UP
 from fincompute.risk.markets.stated import stated_diffusion
@@ -48,6 +50,7 @@ from fincompute.risk.simulation.batches import (
     simulate_whole,
 )
 from fincompute.risk.simulation.pilot import piloted
+from fincompute.risk.simulation.selection import TailSelection
 from fincompute.risk.simulation.setup import VarSetup, set_up
 from fincompute.risk.simulation.tail import Tail, merge
 from fincompute.risk.simulation.trials import LossSimulation
@@ -72,7 +75,7 @@ class VarJob(VarJobSettings):
         # A store is also keyed on the fits that were read, and on the day if options expire on dates.
         keyed_fits = stored.keys()
         keyed_day = not np.isnat(book.portfolio.expiry).all() and str(book.day)
-        rounds = partial(self._simulate, book, setup, device)
+        rounds = partial(self._compute, book, setup, device)
         if self.store is None:
             return (yield from self.resumable(rounds, keyed_fits, keyed_day))
         from fincompute.store import Reader  # its codecs are slow to import
@@ -94,12 +97,7 @@ class VarJob(VarJobSettings):
         if isinstance(self.model, FactorModel):
             return read._replace(portfolio=named_after(read.portfolio, self.model.symbols))
         if read.history and self.correlation is None:
-            last = read.history.dates[-1]
-            if self.date and np.datetime64(self.date) - last > LONGEST_CLOSURE:
-                raise InputError(
-                    f"{read.history.source} ends on {last}, so it says nothing of the risk on that date. Add "
-                    "later prices, or set an earlier date."
-                )
+            check_reaches(read.history, self.date)
             return read._replace(history=screened(read.history, self.memory + 1, self.verdicts))
         return read
 
@@ -115,8 +113,12 @@ class VarJob(VarJobSettings):
         read = self._read()
         history = read.history
         book, fits, repairs = marked_book(self, read, stored, self.memory + 1)
+        for column in self.groupings:  # to refuse a wrong one now
+            book.portfolio.grouping(column)
         setup = set_up(book, self._market(book.portfolio, history, fits), self)
         setup = setup._replace(repairs=(*repairs, *setup.repairs))
+        if self.keeps_scenarios:
+            check_room(book, setup, self)
         return book, setup, self._work(book.portfolio, len(history.dates) - 1 if history else 0)
 
     def _market(
@@ -136,19 +138,35 @@ class VarJob(VarJobSettings):
             return estimated_work(portfolio, returns, self)
         return diffusion_work(portfolio, len(portfolio.symbols), self)
 
-    def _simulate(
+    def _compute(
         self, book: MarkedBook, setup: VarSetup, device: DeviceName, checkpoints: Checkpoints
     ) -> Plan:
+        """The sections come first, so that a fault in their input wastes no trials."""
         seed = checkpoints.remember("seed", draw_seed()) if self.seed is None else self.seed
+        sections = yield from computed_sections(self, seed)
+        result = yield from self._simulate(book, setup, device, seed, checkpoints)
+        for section, own in sections.items():
+            result = section.within(result, own)
+        return result
+
+    def _piloted(
+        self, device: Device, setup: VarSetup, seed: int, run_pilot: Any = None
+    ) -> list[LossSimulation]:
+        simulations = [piloted(device, each, seed, self.levels, run_pilot) for each in setup.simulations]
+        if self.keeps_scenarios:
+            return [each._replace(selection=TailSelection(), screen=None) for each in simulations]
+        return simulations
+
+    def _simulate(
+        self, book: MarkedBook, setup: VarSetup, device: DeviceName, seed: int, checkpoints: Checkpoints
+    ) -> Plan:
         if RUNS_WHOLE.get():
             here = choose_device(device)
-            setup = setup._replace(
-                simulations=[piloted(here, each, seed, self.levels) for each in setup.simulations]
-            )
+            setup = setup._replace(simulations=self._piloted(here, setup, seed))
             return var_dataset(here, book, setup, simulate_whole(here, setup.simulations), self)
 
         # A CPU's pilot, so that a run which resumes on other devices has the same strata.
-        simulations = [piloted(CPU, each, seed, self.levels, _run_pilot) for each in setup.simulations]
+        simulations = self._piloted(CPU, setup, seed, _run_pilot)
         finished = load_tails(checkpoints)
         last_trial = len(simulations) - 1, simulations[-1].trials
 

@@ -18,6 +18,7 @@ from fincompute.market.symbols import spelling_key
 from fincompute.risk.book.marking import MarkedBook
 from fincompute.risk.book.marks import mark_doubts, with_implied_vols
 from fincompute.risk.book.spots import UnderlyingFit, newest_spots
+from fincompute.risk.markets.returns import LONGEST_CLOSURE
 from fincompute.risk.synthetic import garch_market, made_symbols
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ MADE_VALUE = 10_000.0
 
 def read_positions(job: PortfolioJob) -> Portfolio:
     if job.positions is not None:
-        return book_on(dated_books(job.positions, job.date_order), getattr(job, "date", None))
+        return book_on(dated_books(job.positions, job.date_order), job.date)
     if job.portfolio is None and job.generated:
         return read_portfolio(dict.fromkeys(made_symbols(job.generated.stocks), MADE_VALUE))
     return read_portfolio(job.portfolio, date_order=job.date_order)
@@ -83,6 +84,14 @@ def _prices_of(job: PortfolioJob, source: Any, portfolio: Portfolio) -> PriceHis
     wanted = [symbol for symbol in symbols if len(symbol) == 6 and rates.quotes(symbol)]
     read = read_prices(source, rates.columns(symbols, wanted), date_order=job.date_order)
     return rates.history(read, symbols, wanted) if wanted else read
+
+
+def check_reaches(history: PriceHistory, date: str | None) -> None:
+    if date and np.datetime64(date) - history.dates[-1] > LONGEST_CLOSURE:
+        raise InputError(
+            f"{history.source} ends on {history.dates[-1]}, so it says nothing of the risk on that date. Add "
+            "later prices, or set an earlier date."
+        )
 
 
 def named_after(portfolio: Portfolio, symbols: list[str] | None) -> Portfolio:

@@ -8,13 +8,17 @@ import xarray as xr
 from fincompute.core.results import STATUS, Schema, Unit, Variable
 from fincompute.core.statuses import Status
 from fincompute.device.base import Device
+from fincompute.device.jit import Array
+from fincompute.jobs.var.groups import GROUP_VARIABLES, Groups
+from fincompute.jobs.var.scenarios import SCENARIO_VARIABLES, scenario_values
+from fincompute.jobs.var.settings import ReportedVar
 from fincompute.risk.book.marking import MarkedBook
 from fincompute.risk.estimates.contributions import contributions
 from fincompute.risk.estimates.histogram import histogram
 from fincompute.risk.estimates.history_error import HistoryError, intervals_meaning
 from fincompute.risk.estimates.measures import RiskMeasures, risk_measures
+from fincompute.risk.estimates.scenarios import tail_elasticity
 from fincompute.risk.simulation.batches import Finished, HorizonLosses, rank_losses
-from fincompute.risk.simulation.settings import VarSettings
 from fincompute.risk.simulation.setup import VarSetup
 
 RISKS = {"var": "VaR", "es": "expected shortfall"}
@@ -63,17 +67,29 @@ VARIABLES = {
     "level": Variable("probability of a loss no greater than the value at risk", Unit.NUMBER, ("level",)),
     "position": Variable("position", dims=("position",)),
 }
-VAR: Schema = Schema("var", VARIABLES)
+BY_GROUP = {
+    f"group_{name}": variable._replace(dims=(*CASE, "group"))
+    for name, variable in VARIABLES.items()
+    if variable.dims == PART
+}
+VAR: Schema = Schema("var", VARIABLES | BY_GROUP | GROUP_VARIABLES | SCENARIO_VARIABLES)
 
 
 def var_dataset(
-    device: Device, book: MarkedBook, setup: VarSetup, finished: Finished, settings: VarSettings
+    device: Device, book: MarkedBook, setup: VarSetup, finished: Finished, settings: ReportedVar
 ) -> xr.Dataset:
     """The device makes the worst trials again, for the contributions."""
-    horizons = [_estimates(device, book, each, settings) for each in rank_losses(setup.simulations, finished)]
-    if setup.evidence:
-        _add_history_error(horizons, HistoryError(setup.evidence), settings)
-    values = {name: [each[name] for each in horizons] for name in horizons[0]} | {
+    ranked = list(rank_losses(setup.simulations, finished))
+    error = setup.evidence and HistoryError(setup.evidence, settings.confidence)
+    groups = Groups(book.portfolio, settings.groupings) if settings.groupings else None
+    horizons = []
+    for horizon, losses in zip(settings.horizons, ranked, strict=True):
+        figures = _figures(book, losses, horizon, error, settings)
+        parts = contributions(
+            device, losses, settings.levels, figures["var"], figures["es"], groups and groups.members
+        )
+        horizons.append(figures | _by_position_and_group(book, parts, groups))
+    values: dict[str, Any] = {name: [each[name] for each in horizons] for name in horizons[0]} | {
         "symbol": book.portfolio.symbol[book.as_written],
         "value": book.value[book.as_written],
         "portfolio_value": book.value.sum(),
@@ -82,6 +98,10 @@ def var_dataset(
         "status": Status.OK.value,
         "position": book.portfolio.labels[book.as_written],
     }
+    if groups:
+        values |= groups.described(book.value)
+    if settings.keeps_scenarios:
+        values |= scenario_values(device, book, ranked, setup.dates, settings)
     attrs = setup.described | {
         "date": str(book.day),
         "seed": setup.simulations[0].draws.seed,
@@ -94,27 +114,31 @@ def var_dataset(
     return VAR.dataset(values, attrs, squeezed=single)
 
 
-def _estimates(
-    device: Device, book: MarkedBook, losses: HorizonLosses, settings: VarSettings
+def _figures(
+    book: MarkedBook, losses: HorizonLosses, horizon: int, error: HistoryError | None, settings: ReportedVar
 ) -> dict[str, Any]:
-    """Those of one horizon."""
-    by_level = [
-        risk_measures(losses.worst, each, settings.confidence, losses.simulation.copies)
-        for each in settings.levels
-    ]
-    values: dict[str, Any] = dict(zip(RiskMeasures._fields, np.array(by_level).T, strict=True))
-    values |= {f"{name}_sampling_stderr": values[f"{name}_stderr"] for name in RISKS}
-    parts = contributions(device, losses, settings.levels, values["var"], values["es"])
-    values |= {name: each[:, book.as_written] for name, each in parts.items()}
-    values["bin_loss"], values["bin_density"] = histogram(losses, values["es"].max())
-    return values | {"trials": losses.simulation.trials}
-
-
-def _add_history_error(horizons: list[dict[str, Any]], error: HistoryError, settings: VarSettings) -> None:
-    for horizon, values in zip(settings.horizons, horizons, strict=True):
-        sampled = map(RiskMeasures, *(values[name] for name in RiskMeasures._fields))
+    """Those of the whole portfolio at one horizon."""
+    copies = losses.simulation.copies
+    by_level = [risk_measures(losses.worst, each, settings.confidence, copies) for each in settings.levels]
+    sampling = {
+        f"{name}_sampling_stderr": [getattr(each, f"{name}_stderr") for each in by_level] for name in RISKS
+    }
+    if error:
         by_level = [
-            error.widened(each, horizon, level, settings.confidence)
-            for each, level in zip(sampled, settings.levels, strict=True)
+            error.widened(each, horizon, level, tail_elasticity(losses, level) if book.has_options else 1.0)
+            for each, level in zip(by_level, settings.levels, strict=True)
         ]
-        values |= zip(RiskMeasures._fields, np.array(by_level).T, strict=True)
+    values: dict[str, Any] = dict(zip(RiskMeasures._fields, np.array(by_level).T, strict=True))
+    values["bin_loss"], values["bin_density"] = histogram(losses, values["es"].max())
+    return values | sampling | {"trials": losses.simulation.trials}
+
+
+def _by_position_and_group(
+    book: MarkedBook, parts: dict[str, Array], groups: Groups | None
+) -> dict[str, Array]:
+    count = len(book.value)
+    values = {name: each[:, :count][:, book.as_written] for name, each in parts.items()}
+    if groups:
+        for name, each in parts.items():
+            values[f"group_{name}"] = each[:, count:] if name.endswith("stderr") else groups.sums(each)
+    return values

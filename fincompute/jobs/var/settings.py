@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, mo
 
 from fincompute.core.settings import InMemory, InputPath, KeyedIfSet, Option, Settings, StorePath
 from fincompute.jobs.job import Job
+from fincompute.jobs.var.stress_settings import StressSettings
 from fincompute.market.portfolio import Portfolio, read_portfolio
 from fincompute.market.prices import PriceHistory, symbols_in
 from fincompute.market.tables.cells import DateOrder
@@ -207,7 +208,42 @@ class PortfolioJob(MarketHistory, VolSettings, Job):
         return [] if self.prices is None else symbols_in(self.prices, held)
 
 
-class VarJobSettings(VarSettings, PortfolioJob):
+class Grouping(Settings):
+    group_by: Annotated[str | list[str] | None, KeyedIfSet] = None
+    """Add the positions' figures up by these columns of the portfolio, such as desk or sector."""
+
+    @property
+    def groupings(self) -> list[str]:
+        return [self.group_by] if isinstance(self.group_by, str) else list(dict.fromkeys(self.group_by or ()))
+
+
+class ReportedVar(Grouping, VarSettings):
+    """What to estimate, and in how much detail."""
+
+    scenarios: Annotated[bool, KeyedIfSet] = False
+    """Keep each scenario's profit and loss, with the date of the past day that it replays."""
+    position_scenarios: Annotated[bool, KeyedIfSet] = False
+    """Keep each position's too."""
+
+    @property
+    def keeps_scenarios(self) -> bool:
+        return self.scenarios or self.position_scenarios
+
+
+class Sections(StressSettings, ActualPnl):
+    """What a value at risk's result holds of other jobs'."""
+
+    backtest: Annotated[int, KeyedIfSet] = Field(default=0, ge=0, le=10**6)
+    """Add a backtest of so many of the latest forecasts. With pnl, 250 by default."""
+    stress: Annotated[bool, KeyedIfSet] = False
+    """Add the standard stress tests: a grid of shocks, and the ten worst past days."""
+
+    @property
+    def is_backtested(self) -> bool:
+        return bool(self.backtest) or self.pnl is not None
+
+
+class VarJobSettings(Sections, ReportedVar, PortfolioJob):
     model: ModelName | InMemory[FactorModel] = VarSettings.model_fields["model"]  # type: ignore[assignment]
     date: Day = None
     """Value the portfolio on this day, and ignore later prices. By default, the day of the newest price."""
@@ -225,6 +261,8 @@ class VarJobSettings(VarSettings, PortfolioJob):
     def _says_each_thing_once(self) -> Self:
         if isinstance(self.model, FactorModel) and self.correlation is not None:
             raise ValueError(f"correlation cannot be set, since the {self.model.name} model has its own")
+        if self.is_backtested and (isinstance(self.model, FactorModel) or self.correlation is not None):
+            raise ValueError("a backtest needs a model that is estimated from prices, and no correlation")
         return self
 
     def modelled_symbols(self, held: list[str]) -> list[str]:

@@ -8,11 +8,11 @@ import pandas as pd
 import xarray as xr
 
 from fincompute.core.errors import InputError
-from fincompute.jobs.var.page import amount, case_name
 from fincompute.jobs.var.results import RISKS
+from fincompute.jobs.var.tables import amount, case_name
 from fincompute.jobs.var_backtest.results import BACKTEST, verdicts
 from fincompute.report.base import Report
-from fincompute.report.page import Chart, Page, Table, as_text, counted, formatted
+from fincompute.report.page import Chart, Page, Table, as_text, counted, formatted, sentence
 from fincompute.risk.backtest.coverage import BASEL_DAYS
 
 TESTS = {
@@ -78,7 +78,11 @@ class VarBacktestReport(Report):
             for title, p in p_values.items()
             if p >= 0
         ]
-        tests = Table("tests", "", pd.DataFrame(outcomes, columns=["test", "p", "verdict"]))
+        tests = Table(
+            "backtest",
+            " ".join(map(sentence, result.attrs.get("vol_moves", ()))),
+            pd.DataFrame(outcomes, columns=["test", "p", "verdict"]),
+        )
         exceptions = Table("days of exception", "The newest first.", _exceptions(days))
         return Page("VaR backtest", answer, headlines, flags + self.repairs(), [tests], [exceptions])
 

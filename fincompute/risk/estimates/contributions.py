@@ -1,5 +1,7 @@
 """The positions' parts in the VaR and the shortfall: their mean losses over the tail's trials."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fincompute.device.base import Device
@@ -16,16 +18,30 @@ MOST_REGENERATED = 2**15
 """Trials, for each estimate."""
 
 
+class Members(NamedTuple):
+    """Each group's positions, end to end."""
+
+    positions: Array
+    starts: Array
+    """Where each group's begin, and then their number."""
+
+
 def contributions(
-    device: Device, losses: HorizonLosses, levels: list[float], var: Array, es: Array
+    device: Device,
+    losses: HorizonLosses,
+    levels: list[float],
+    var: Array,
+    es: Array,
+    groups: Members | None = None,
 ) -> dict[str, Array]:
     """The parts of these totals, and their standard errors, with a row a level and a column a position.
 
     A part's spot part is its mean loss in the same trials with vols held still, and its vol part the rest.
+    The errors of `groups` follow the positions', in further columns.
     """
     near_var = [_neighbour_weights(losses.worst, level) for level in levels]
     beyond_var = [losses.worst.shortfall_weights(level) for level in levels]
-    means, stderr = _mean_losses(device, losses, near_var + beyond_var)
+    means, stderr = _mean_losses(device, losses, near_var + beyond_var, groups)
     whole = _adding_up(means[0], np.append(var, es))
     parts = {"contribution": whole, "contribution_stderr": stderr}
     if len(means) > 1:
@@ -45,7 +61,9 @@ def _neighbour_weights(tail: RankedTail, level: float) -> Array:
     return weights
 
 
-def _mean_losses(device: Device, losses: HorizonLosses, weightings: list[Array]) -> tuple[Array, Array]:
+def _mean_losses(
+    device: Device, losses: HorizonLosses, weightings: list[Array], groups: Members | None
+) -> tuple[Array, Array]:
     """Weighted means over the worst trials, then the same with vols held still if there are any, and the errors.
 
     The trials are made again, to spare memory.
@@ -54,6 +72,8 @@ def _mean_losses(device: Device, losses: HorizonLosses, weightings: list[Array])
     trials, weights = _thinned(losses.worst.trials, weightings, simulation.trials)
     valuation = simulation.valuations[losses.horizon]
     valuations = device.put((valuation, valuation.without_vols()) if valuation.has_vols else (valuation,))
+    count = valuation.positions
+    group_count = len(groups.starts) - 1 if groups else 0
 
     def block_sums(workspace: SlabWorkspace, block: slice) -> Array:
         numbers = workspace.numbered(device.put(trials[block]))
@@ -61,17 +81,23 @@ def _mean_losses(device: Device, losses: HorizonLosses, weightings: list[Array])
         padded = np.zeros((len(weights), numbers.size))
         padded[:, : len(trials[block])] = weights[:, block]
         by_slab = device.put(padded.reshape(-1, *numbers.shape))
-        sums: Array = device.xp.empty((len(valuations), 3, len(weights), valuation.positions))
+        sums: Array = device.xp.empty((len(valuations), 3, len(weights), count + group_count))
         for each, out in zip(valuations, sums, strict=True):
             each_loss = position_losses(workspace, each, shocks)
-            workspace.launch(_sum_moments, valuation.positions, each_loss, by_slab, out)
+            workspace.launch(_sum_moments, count, each_loss, by_slab, 0, out)
+            if groups:
+                by_group = workspace.slabs("group losses", len(shocks), group_count, shocks.dtype)
+                workspace.launch(
+                    _sum_members, group_count, workspace.put("groups", groups), each_loss, by_group
+                )
+                workspace.launch(_sum_moments, group_count, by_group, by_slab, count, out)
         return device.get(sums)
 
-    size = block_size(device.kind, max(simulation.scenarios.rows, valuation.positions))
+    size = block_size(device.kind, max(simulation.scenarios.rows, count))
     sums = sum(map_parts(device, block_sums, len(trials), size), np.zeros(()))
     mean, first, second = sums[0]
     variance = second - 2 * mean * first + mean**2 * np.einsum("ij,ij->i", weights, weights)[:, None]
-    return sums[:, 0], np.sqrt(np.maximum(variance, 0))
+    return sums[:, 0, :, :count], np.sqrt(np.maximum(variance, 0))
 
 
 def _adding_up(parts: Array, totals: Array) -> Array:
@@ -113,10 +139,22 @@ def _moments(position: int, losses: Array, weights: Array) -> tuple[float, float
 
 
 @TeamKernel
-def _sum_moments(position: int, _slot: int, losses: Array, weights: Array, sums: Array) -> None:
+def _sum_moments(position: int, _slot: int, losses: Array, weights: Array, first: int, sums: Array) -> None:
     for weighting in range(len(weights)):
         shares = _moments(position, losses, weights[weighting])
         for moment in range(3):
             total = team_sum(shares[moment])
             if leads():
-                sums[moment, weighting, position] = total
+                sums[moment, weighting, first + position] = total
+
+
+@TeamKernel
+def _sum_members(group: int, _slot: int, groups: Members, losses: Array, out: Array) -> None:
+    for slab in range(len(losses)):
+        total = out[slab, group]
+        for i in lanes(len(total)):
+            total[i] = 0
+        for member in range(groups.starts[group], groups.starts[group + 1]):
+            loss = losses[slab, groups.positions[member]]
+            for i in lanes(len(total)):
+                total[i] += loss[i]

@@ -21,24 +21,28 @@ LARGEST_LOG = 5.0
 class HistoryError:
     """Widens intervals, from the scenarios' own error to that about the true figure."""
 
-    def __init__(self, evidence: Evidence) -> None:
+    def __init__(self, evidence: Evidence, confidence: float) -> None:
+        self._confidence = confidence
         self._evidence = evidence
         self._gains = evidence.gains[evidence.gains != 0]  # a day on which nothing traded says nothing
         self._is_flat = not (len(self._gains) and evidence.vol > 0)
         self._fit = GarchFit(CPU, self._gains) if evidence.is_of_today and not self._is_flat else None
 
-    def widened(self, measures: RiskMeasures, horizon: int, level: float, confidence: float) -> RiskMeasures:
-        """Each interval reaches to where the second opinion puts the vol, and keeps all that it had."""
+    def widened(self, measures: RiskMeasures, horizon: int, level: float, elasticity: float) -> RiskMeasures:
+        """Each interval reaches to where the second opinion puts the vol, and keeps all that it had.
+
+        `elasticity` is that of the figures to the vol.
+        """
         if self._is_flat:
             return measures
         is_observed = self._evidence.has_tail and horizon == 1
         normal_var, normal_es = _normal_figures(level)
         tail_error = 0.0 if is_observed or not self._fit else _tail_error(measures, normal_var, normal_es)
-        z = deviations(confidence)
+        z = deviations(self._confidence)
 
         def moved(ends: tuple[float, ...], normal_figure: float, tail_error: float) -> tuple[float, ...]:
             bias, vol_error = self._vol_error(horizon, normal_figure, is_observed)
-            return _moved(ends, bias, z * math.hypot(vol_error, tail_error), z)
+            return _moved(ends, elasticity * bias, z * math.hypot(elasticity * vol_error, tail_error), z)
 
         var = moved(measures[:3], normal_var, tail_error)
         es = moved(measures[4:7], normal_es, 2 * tail_error)

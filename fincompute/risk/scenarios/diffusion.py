@@ -72,9 +72,13 @@ class DiffusionScenarios:
 
     def shocks(self, workspace: SlabWorkspace, draws: Draws, trials: Array) -> Array:
         """Slabs for these trial numbers, with each shock in the row that `valuation` gives it."""
+        return self._to_shocks(workspace, self.normals(workspace, draws, trials))
+
+    def normals(self, workspace: SlabWorkspace, draws: Draws, trials: Array) -> Array:
+        """Those from which the shocks are made. The stocks' own are at their specific vols."""
         normals = self._room_for_normals(workspace, len(trials))
         self._draw(workspace, draws, trials, normals)
-        return self._to_shocks(workspace, normals)
+        return normals
 
     def probabilities(self, workspace: SlabWorkspace, trials: Array) -> Array:
         """Under centres, what the last `shocks` found that each trial's stratum stands for."""
@@ -106,7 +110,6 @@ class DiffusionScenarios:
         return out
 
     def _draw(self, workspace: SlabWorkspace, draws: Draws, trials: Array, out: Array) -> None:
-        """The normals, with the stocks' own at their specific vols."""
         seed, stream, strata, centres = draws
         count = len(trials)
         scales = workspace.put("scales", self._scales)

@@ -22,6 +22,8 @@ GPU_BATCH_WALKS = (2**30, 2**35)
 FEWEST_WALKS = 16
 """A trial costs at least as much as this many walks, however few its stocks."""
 FEWEST_TRIALS = 1024
+SCREEN_GAIN = 4
+"""About how many times faster a CPU is with a screen."""
 
 
 class TrialBatch(NamedTuple):
@@ -74,7 +76,10 @@ def cut_batches(
         index, trials = batch_of(left)
         present = workers()
         bounds = GPU_BATCH_WALKS if present.gpus else BATCH_WALKS
-        least, most = (max(FEWEST_TRIALS, walks // _walks_per_trial(simulations[index])) for walks in bounds)
+        gain = SCREEN_GAIN if simulations[index].screen and not present.gpus else 1
+        least, most = (
+            max(FEWEST_TRIALS, gain * walks // _walks_per_trial(simulations[index])) for walks in bounds
+        )
         return min(len(trials), tapered(len(left), present.slots, least, most))
 
     return Cut(range(done, starts[-1]), size_of, batch_of)

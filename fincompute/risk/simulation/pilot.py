@@ -6,12 +6,16 @@ from collections.abc import Callable
 import numpy as np
 
 from fincompute.device.base import Device
+from fincompute.device.blas import one_blas_thread
+from fincompute.risk.scenarios.diffusion import DiffusionScenarios
 from fincompute.risk.scenarios.draws import Draws
 from fincompute.risk.scenarios.strata import PLAIN, exploring, focused, stratum_count
+from fincompute.risk.simulation.screen import PROBES, is_screenable, linear_screen
 from fincompute.risk.simulation.selection import SAMPLE, TailSelection
 from fincompute.risk.simulation.tail import RankedTail, Tail
 from fincompute.risk.simulation.trials import LossSimulation
 from fincompute.risk.simulation.ways import centres_for
+from fincompute.risk.slabs import SlabWorkspace
 
 PILOT_STREAM = 2
 PILOT_TRIALS = (2**11, 2**17)
@@ -35,6 +39,8 @@ def piloted(
     """
     simulation = simulation._replace(draws=Draws(seed))
     direction = simulation.direction
+    if direction is None and device.kind == "cpu":
+        simulation = _screened(device, simulation)
     if direction is None and simulation.trials <= SAMPLE:
         return simulation
     if direction is None and device.kind == "cuda" and simulation.trials <= MOST_SORTED:
@@ -45,7 +51,7 @@ def piloted(
     pilot = simulation._replace(trials=size, draws=Draws(seed, PILOT_STREAM, strata))
     found = run_pilot(pilot) if run_pilot else pilot.tails(device, range(size))
     tails = [RankedTail(tail, size, strata.probabilities) for tail in found]
-    safe_reach = (math.sqrt(simulation.reach) + 4 / math.sqrt(size)) ** 2  # eight standard errors further in
+    safe_reach = _safe_reach(simulation.reach, size)
     if safe_reach < 0.9:
         # The margin keeps a loss that many trials share, such as a premium, however a device rounds it.
         floors = tuple(float(tail.quantile(safe_reach) - 1e-4 * np.abs(tail.losses).max()) for tail in tails)
@@ -64,3 +70,18 @@ def piloted(
         if centres := centres_for(simulation, along, tails, levels):
             return simulation._replace(draws=Draws(seed, strata=along, centres=centres))
     return simulation._replace(draws=Draws(seed, strata=focused(strata, worst, count)))
+
+
+def _safe_reach(reach: float, trials: int) -> float:
+    """Eight standard errors further in."""
+    return (math.sqrt(reach) + 4 / math.sqrt(trials)) ** 2
+
+
+def _screened(device: Device, simulation: LossSimulation) -> LossSimulation:
+    scenarios, valuations, trials, reach, *_ = simulation
+    if not (isinstance(scenarios, DiffusionScenarios) and is_screenable(scenarios, valuations, trials)):
+        return simulation
+    exact = simulation.losses(SlabWorkspace(device), PROBES, range(PROBES))
+    with one_blas_thread():
+        screen = linear_screen(scenarios, valuations, simulation.draws, _safe_reach(reach, trials), exact)
+    return simulation._replace(screen=screen)

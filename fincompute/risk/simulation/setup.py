@@ -7,6 +7,7 @@ import numpy as np
 
 from fincompute.core.errors import InputError
 from fincompute.device.blas import one_blas_thread
+from fincompute.device.jit import Array
 from fincompute.market.prices import PriceHistory
 from fincompute.risk.book.marking import MarkedBook
 from fincompute.risk.markets.diffusions import FactorModel
@@ -39,6 +40,8 @@ class VarSetup(NamedTuple):
     repairs: tuple[str, ...]
     evidence: Evidence | None = None
     """None if the model was given."""
+    dates: Array | None = None
+    """Of the past days that are replayed, if any are."""
 
 
 def set_up(book: MarkedBook, market: FactorModel | PriceHistory, settings: VarSettings) -> VarSetup:
@@ -83,7 +86,9 @@ def _historical_setup(book: MarkedBook, history: PriceHistory, settings: VarSett
     described |= {"model": "historical", "decay": settings.decay} if settings.is_filtered else {}
     described |= described_vols(dict.fromkeys(book.portfolio.optioned, dates), book.vols, settings.vol_moves)
     evidence = Evidence(gains.signed, vol, settings.is_filtered, has_tail=True)
-    return VarSetup(simulations, described | {"dtype": "float64", "sampling": "plain"}, repairs, evidence)
+    return VarSetup(
+        simulations, described | {"dtype": "float64", "sampling": "plain"}, repairs, evidence, dates
+    )
 
 
 def _diffusion_setup(book: MarkedBook, model: FactorModel, settings: VarSettings) -> VarSetup:

@@ -4,6 +4,8 @@ import math
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from fincompute.device.base import Device
 from fincompute.device.jit import Array
 from fincompute.device.threads import thread_count
@@ -11,7 +13,8 @@ from fincompute.risk.book.revaluation import Valuation, portfolio_losses
 from fincompute.risk.scenarios.diffusion import DiffusionScenarios
 from fincompute.risk.scenarios.draws import Draws
 from fincompute.risk.scenarios.historical import HistoricalScenarios
-from fincompute.risk.simulation.selection import TailSelection, sampled
+from fincompute.risk.simulation.screen import LinearScreen
+from fincompute.risk.simulation.selection import SAMPLE, TailSelection, sampled
 from fincompute.risk.simulation.tail import Tail, merge
 from fincompute.risk.slabs import SlabWorkspace, block_size, map_parts
 
@@ -20,10 +23,12 @@ LOSSES_AT_ONCE = {"cpu": 2**15, "cuda": 2**24}
 FEWEST_SCREENED = 2**15
 WIDEST_SCREENED = 0.25
 """A screen does not pay if more than this share of the trials must be computed again."""
+FEWEST_WITH_EXACT_SAMPLE = 8 * SAMPLE
+"""In a shorter run a CPU's screen leaves the histogram's losses rough, or it would save little."""
 
 
 class LossSimulation(NamedTuple):
-    """Its pilot sets `draws` and `selection`. Until then it is plain, and keeps every trial."""
+    """Its pilot sets the last three. Until then it is plain, and keeps every trial."""
 
     scenarios: DiffusionScenarios | HistoricalScenarios
     valuations: tuple[Valuation, ...]
@@ -37,6 +42,8 @@ class LossSimulation(NamedTuple):
     """And the stocks that have options, along whose returns it may lose in other ways."""
     draws: Draws = Draws(seed=0)
     selection: TailSelection = TailSelection()
+    screen: LinearScreen | None = None
+    """Only a CPU uses it."""
 
     @property
     def copies(self) -> int:
@@ -66,7 +73,9 @@ class LossSimulation(NamedTuple):
 
         def part_tails(workspace: SlabWorkspace, part: slice) -> list[Tail]:
             select = self.selection.screened if self._screens(device, trials[part]) else self.selection.exact
-            return select(device, partial(self._losses, workspace, block), trials[part])
+            if self.screen and device.kind == "cpu":
+                return select(device, partial(self._screened_losses, workspace, block), trials[part])
+            return select(device, partial(self.losses, workspace, block), trials[part])
 
         return [merge(each) for each in zip(*map_parts(device, part_tails, len(trials), size), strict=True)]
 
@@ -78,7 +87,18 @@ class LossSimulation(NamedTuple):
             and len(trials) - sampled(trials) >= FEWEST_SCREENED
         )
 
-    def _losses(self, workspace: SlabWorkspace, block: int, trials: range | Array) -> Array:
+    def _screened_losses(self, workspace: SlabWorkspace, block: int, trials: range | Array) -> Array:
+        """As `losses` for the trials that pass the screen, and rough for the others."""
+        assert self.screen and isinstance(self.scenarios, DiffusionScenarios) and isinstance(trials, range)
+        losses = self.screen.rough_losses(workspace, self.scenarios, self.draws, trials)
+        passes = self.screen.passes(losses)
+        if self.trials >= FEWEST_WITH_EXACT_SAMPLE:
+            passes[: sampled(trials)] = True
+        if len(places := np.flatnonzero(passes)):
+            losses[:, places] = self.losses(workspace, block, trials.start + places)
+        return losses
+
+    def losses(self, workspace: SlabWorkspace, block: int, trials: range | Array) -> Array:
         """The portfolio's, with a row a horizon, made `block` trials at a time."""
         valuations = workspace.put("valuations", self.valuations)
         numbers = workspace.numbered(trials)
