@@ -64,7 +64,7 @@ def read_shocks(source: Any) -> list[Shock]:
         if column not in (*sized, *named) and column_key(header) not in REMARKS
     }
     shocks = []
-    seen = set()
+    seen: set[Any] = set()
     scenario = "shock"
     for row, line in enumerate(table.lines):
         scenario = scenarios[row] or scenario  # a spreadsheet's merged cells leave the later rows blank

@@ -43,7 +43,8 @@ def test_a_grid_prices_options_anew():
 
 def test_the_more_particular_row_of_a_file_wins(tmp_path):
     (tmp_path / "shocks.csv").write_text(
-        "Scenario,Symbol,sector,Spot (%),note\ncrash,c,,5,a haven\n,,banks,-35,\n,*,,-20,\nsqueeze,B,,50%,\n,Z,,1,\n"
+        "Scenario,Symbol,sector,Spot (%),note\ncrash,c,,5,a haven\n,,banks,-35,\n,*,,-20,\n"
+        "squeeze,B,,50%,\n,Z,,1,\n"
     )
     result = fc.stress_test(STOCKS, shocks=tmp_path / "shocks.csv", group_by=["sector", "desk"])
     np.testing.assert_allclose(result["position_pnl"], [[2.5, -35, 8], [0, 0, -20]])

@@ -36,14 +36,14 @@ class StressReport(Report):
     def grid(self) -> pd.DataFrame:
         """Profits, with a row for each shock to spots and a column for each to vols."""
         rows = self.of_kinds("grid")[["spot_shock", "vol_shock", "pnl"]].to_dataframe()
-        return rows.pivot(index="spot_shock", columns="vol_shock", values="pnl")  # noqa: PD010
+        return rows.pivot(index="spot_shock", columns="vol_shock", values="pnl")
 
     def page(self) -> Page:
         worst = self.worst_first.isel(stress=0)
         pnl = worst["pnl"].item()
         answer = (
-            f"The worst of {counted(self.data.sizes['stress'], 'stress test')} is “{worst['stress'].item()}”, "
-            f"in which the portfolio {'loses' if pnl < 0 else 'gains'} {amount(abs(pnl))}."
+            f"The worst of {counted(self.data.sizes['stress'], 'stress test')} is "
+            f"“{worst['stress'].item()}”, in which the portfolio {'loses' if pnl < 0 else 'gains'} {amount(abs(pnl))}."
         )
         note = "Each move comes at once, to today's book. A loss is negative."
         tables = [
@@ -67,7 +67,7 @@ def _listed(stresses: xr.Dataset) -> pd.DataFrame:
     table = pd.DataFrame({"stress": stresses["stress"].values})
     if (stresses["kind"] == "replay").any():
         table["from"], table["to"] = (list(map(as_text, stresses[name].values)) for name in ("start", "end"))
-    elif stresses["end"].notnull().all():  # noqa: PD004
+    elif stresses["end"].notnull().all():
         table = pd.DataFrame({"day": map(as_text, stresses["end"].values)})
     table["profit"] = list(map(amount, stresses["pnl"].values))
     if "group_pnl" in stresses and stresses.sizes.get("group"):

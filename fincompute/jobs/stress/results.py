@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -39,7 +40,7 @@ def stress_dataset(
     names = [name for each in found for name in each.names]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"Two stresses are named {repeated[0]!r}. Rename one.")
-    values = {
+    values: dict[str, Any] = {
         name: np.concatenate([np.broadcast_to(getattr(each, name), len(each.names)) for each in found])
         for name in ("kind", "spot_shock", "vol_shock", "start", "end")
     }

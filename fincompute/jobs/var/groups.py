@@ -11,7 +11,7 @@ from fincompute.market.portfolio import Portfolio
 from fincompute.risk.estimates.contributions import Members
 
 NO_GROUP = "(none)"
-GROUP_VARIABLES = {
+GROUP_VARIABLES: dict[str, Variable] = {
     "group": Variable("the cell that a group's positions share", dims=("group",)),
     "group_column": Variable(
         "the portfolio's column that has that cell", dims=("group",), is_coordinate=True

@@ -82,13 +82,14 @@ def var_dataset(
     ranked = list(rank_losses(setup.simulations, finished))
     error = setup.evidence and HistoryError(setup.evidence, settings.confidence)
     groups = Groups(book.portfolio, settings.groupings) if settings.groupings else None
+    members = groups.members if groups else None
     horizons = []
     for horizon, losses in zip(settings.horizons, ranked, strict=True):
         figures = _figures(book, losses, horizon, error, settings)
-        parts = contributions(
-            device, losses, settings.levels, figures["var"], figures["es"], groups and groups.members
-        )
-        horizons.append(figures | _by_position_and_group(book, parts, groups))
+        parts = contributions(device, losses, settings.levels, figures["var"], figures["es"], members)
+        figures |= _by_position_and_group(book, parts, groups)
+        figures["bin_loss"], figures["bin_density"] = histogram(losses, figures["es"].max())
+        horizons.append(figures)
     values: dict[str, Any] = {name: [each[name] for each in horizons] for name in horizons[0]} | {
         "symbol": book.portfolio.symbol[book.as_written],
         "value": book.value[book.as_written],
@@ -129,7 +130,6 @@ def _figures(
             for each, level in zip(by_level, settings.levels, strict=True)
         ]
     values: dict[str, Any] = dict(zip(RiskMeasures._fields, np.array(by_level).T, strict=True))
-    values["bin_loss"], values["bin_density"] = histogram(losses, values["es"].max())
     return values | sampling | {"trials": losses.simulation.trials}
 
 

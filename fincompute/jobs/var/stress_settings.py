@@ -50,7 +50,8 @@ def _episode(name: str, period: str) -> Episode:
     except ValueError:
         pass
     raise ValueError(
-        f"should be a day such as 2020-03-16, or a first and a last such as 2020-02-19:2020-03-23, not {period!r:.60}"
+        f"should be a day such as 2020-03-16, or a first and a last such as 2020-02-19:2020-03-23, "
+        f"not {period!r:.60}"
     )
 
 

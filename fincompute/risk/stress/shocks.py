@@ -28,7 +28,7 @@ def grid_stresses(book: MarkedBook, spot_shocks: Sequence[float], vol_shocks: Se
 
 
 def given_stresses(book: MarkedBook, shocks: Sequence[Shock]) -> Stresses:
-    """A row for a symbol overrides one for a group, and that one for every stock. Of equals, the later wins."""
+    """A row for a symbol overrides one for a group, and that one for all. Of equals, the later wins."""
     columns = {name: column for column, name in enumerate(dict.fromkeys(each.scenario for each in shocks))}
     sizes = np.zeros((len(SIZES), book.stock_count, len(columns)))
     places = {spelling_key(symbol): row for row, symbol in enumerate(book.portfolio.symbols)}
@@ -62,8 +62,8 @@ def _stocks_in(book: MarkedBook, groups: tuple[tuple[str, str], ...]) -> list[in
             cells = book.portfolio.grouping(header)
         except InputError:
             raise InputError(
-                f"The shocks have a column {header!r}, which the portfolio lacks. Add it there, remove it, or "
-                "name it 'spot', 'vol', 'relative vol' or 'note'."
+                f"The shocks have a column {header!r}, which the portfolio lacks. Add it there, remove it, "
+                "or name it 'spot', 'vol', 'relative vol' or 'note'."
             ) from None
         belongs &= [cell.casefold() == wanted.casefold() for cell in cells]
     return list(np.unique(book.row[belongs]))
