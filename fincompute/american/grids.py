@@ -26,10 +26,17 @@ def value_on_grids(
     return Valuation(*np.where(solution.status == Status.OK.value, values, np.nan))
 
 
-def premiums_on_grids(options: Vanillas, vol: Array, device: Device, tolerance: float) -> Array:
-    """The American less the European price. Most of their grids' errors cancel."""
+def premiums_on_grids(options: Vanillas, vol: Array, black: Array, device: Device, tolerance: float) -> Array:
+    """The American less the European price, whose grids' errors mostly cancel.
+
+    If the options are quoted, the premium will be added to Black's price, and leaves no error where they are
+    exercised.
+    """
     both = options.repeated(2)._replace(is_american=np.repeat([True, False], len(vol)))
-    american, european = value_on_grids(
-        np.tile(vol, 2), both, flat_market(both), device, tolerance
-    ).price.reshape(2, -1)
-    return np.asarray(np.maximum(american - european, 0.0) * options.is_american)
+    values = value_on_grids(np.tile(vol, 2), both, flat_market(both), device, tolerance)
+    american, european = values.price.reshape(2, -1)
+    premium = american - european
+    if options.quoted:
+        payoff = options.payoff
+        premium = np.clip(premium, payoff - black, 2 * american - payoff - black)
+    return np.asarray(np.maximum(premium, 0.0) * options.is_american)

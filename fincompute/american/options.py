@@ -88,6 +88,11 @@ class Vanillas(NamedTuple):
         )
         return spot * np.exp(-self.dividend * self.tau), self.strike * np.exp(-self.rate * self.tau)
 
+    def with_cash_as_yield(self) -> "Vanillas":
+        """Options on the same forwards, which need no grids."""
+        dividend = self.dividend if self.quoted else np.log(self.spot / self.prepaid()[0]) / self.tau
+        return self._replace(dividend=dividend, cash=NO_DIVIDENDS)
+
     def yield_without_cash(self) -> Array:
         """The yield which, with the cash on top, gives each option's forward."""
         if not self.quoted:

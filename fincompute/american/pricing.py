@@ -23,6 +23,8 @@ SHORT_BUMP = 2e-3
 """As a share of the total vol, for the spot, and of the time to the next date, for a theta."""
 GRID_BUMPS = 25
 """A grid's price has small kinks, so its bumps are this many times as wide."""
+ROUNDING = 1e-14
+NO_ROWS = np.empty(0, int)
 
 
 class Sensitivities(NamedTuple):
@@ -43,14 +45,9 @@ def prices(options: Vanillas, vol: Array, *, device: Device = CPU, tolerance: fl
 
 def premiums(options: Vanillas, vol: Array, *, device: Device = CPU, tolerance: float = TOLERANCE) -> Array:
     """Each option's price less the European one's. The arguments are those of `prices`."""
-    if not options.cash.amount.size:
-        return value_without_cash(options, vol, device)[1]
-    sees_cash = options.sees_cash
-    premium = value_without_cash(options._replace(is_american=options.is_american & ~sees_cash), vol, device)[
-        1
-    ]
-    if sees_cash.any():
-        premium[sees_cash] = premiums_on_grids(options.take(sees_cash), vol[sees_cash], device, tolerance)
+    rows, values, premium = _without_grids(options, vol, device)
+    if len(rows):
+        premium[rows] = premiums_on_grids(options.take(rows), vol[rows], values.price[rows], device, tolerance)
     return premium
 
 
@@ -74,17 +71,25 @@ def sensitivities(
     return Sensitivities(price, delta, gamma, vega, theta, (at_higher_rate - at_lower_rate) / (2 * move))
 
 
+def _without_grids(options: Vanillas, vol: Array, device: Device) -> tuple[Array, Valuation, Array]:
+    """The rows that need grids; and values and premiums, in which those rows are European and see no cash."""
+    if not options.cash.amount.size:
+        return NO_ROWS, *value_without_cash(options, vol, device)
+    sees_cash = options.sees_cash
+    others = options._replace(is_american=options.is_american & ~sees_cash)
+    return np.flatnonzero(sees_cash), *value_without_cash(others, vol, device)
+
+
 def _value(options: Vanillas, vol: Array, device: Device, tolerance: float) -> Valuation:
     """Quoted options that see cash get only their price from this."""
-    if not options.cash.amount.size or not len(rows := np.flatnonzero(sees_cash := options.sees_cash)):
-        return value_without_cash(options, vol, device)[0]
-    values, _ = value_without_cash(
-        options._replace(is_american=options.is_american & ~sees_cash), vol, device
-    )
+    rows, values, _ = _without_grids(options, vol, device)
+    if not len(rows):
+        return values
     paying = options.take(rows)
     if options.quoted:
-        price = values.price[rows] + premiums_on_grids(paying, vol[rows], device, tolerance)
-        values.price[rows] = np.maximum(price, paying.payoff)
+        black = values.price[rows]
+        price = black + premiums_on_grids(paying, vol[rows], black, device, tolerance)
+        values.price[rows] = np.where(price < paying.payoff * (1 + ROUNDING), paying.payoff, price)
     else:
         solved = value_on_grids(vol[rows], paying, flat_market(paying), device, tolerance)
         for column, on_grid in zip(values, solved, strict=True):

@@ -13,6 +13,7 @@ from fincompute.pde import TOLERANCE
 
 LAST_STEP = 1e-7
 """As a share of the vol. The error that is left after it is far smaller."""
+ROUGH_STEP = 1e-4
 SECANT_STEPS = 20
 """Later steps halve the bracket."""
 MOST_STEPS = 60
@@ -49,7 +50,7 @@ def implied_vols(
     rows = np.flatnonzero((price > floor) & (price < np.inf) & (options.tau > 0))
     target = np.sqrt(price - floor)
     root_tau = np.sqrt(options.tau)
-    first = _european_vols(options, price)
+    first = _rough_vols(options, price, device)
     first = np.where(first > 0, first, 2 / root_tau)[rows]
     search = _Search(rows, first, np.zeros(len(rows)), np.full(len(rows), np.inf), first, first)
     for step in range(MOST_STEPS):
@@ -63,8 +64,8 @@ def implied_vols(
         upper = np.where(miss > 0, vol, upper)
         if step:
             guess = vol - miss * (vol - last_vol) / (miss - last_miss)
-        else:  # take off the premium that the first vol gave
-            guess = _european_vols(sought, 2 * price[rows] - value)
+        else:  # allow for what the rough vol left out
+            guess = _rough_vols(sought, 2 * price[rows] - value, device)
         guess = np.where(miss == 0, vol, guess)
         settled = np.abs(guess - vol) <= last_step * vol
         is_sound = settled | ((lower < guess) & (guess < upper) & (step < SECANT_STEPS))
@@ -77,7 +78,10 @@ def implied_vols(
     return found
 
 
-def _european_vols(options: Vanillas, price: Array) -> Array:
+def _rough_vols(options: Vanillas, price: Array, device: Device) -> Array:
+    """Those of simpler options: with a yield in place of any cash, or else with no early exercise."""
+    if options.cash.amount.size:
+        return implied_vols(options.with_cash_as_yield(), price, device=device, last_step=ROUGH_STEP)
     spot, strike = options.prepaid()
     time_value = price - np.maximum(np.where(options.is_call, spot - strike, strike - spot), 0.0)
     return np.asarray(implied_total_vols(np.log(strike / spot), time_value / spot) / np.sqrt(options.tau))

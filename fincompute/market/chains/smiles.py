@@ -7,7 +7,6 @@ import numpy as np
 from fincompute.american import Vanillas, implied_vols
 from fincompute.fourier.vols import black_time_values, implied_total_vols
 from fincompute.market.arrays import Flags, Floats, Integers, run_starts
-from fincompute.market.forwards.carry import GRID_TOLERANCE
 from fincompute.market.forwards.estimation import Forwards
 from fincompute.market.quotes.snapshots import FileSnapshots
 
@@ -17,7 +16,9 @@ STEP = 0.05
 """How far, as a share, two neighbours' vols must differ for an arbitrage to show that one side is stale."""
 LEAST_EXCESS = 0.3
 """An American quote gives a vol only if it exceeds its exercise value by this share of its time value."""
-LAST_VOL_STEP = 1e-4
+LAST_VOL_STEP = 3e-4
+GRID_TOLERANCE = 1e-2
+"""With cash dividends, the coarsest grids will do for a premium."""
 
 
 class Smile(NamedTuple):

@@ -7,9 +7,6 @@ import numpy as np
 from fincompute.american import CashDividends, Vanillas
 from fincompute.market.arrays import Flags, Floats, Integers
 
-GRID_TOLERANCE = 1e-2
-"""With cash dividends, the coarsest grids will do for a premium."""
-
 
 class Carry(NamedTuple):
     """How the underlying reaches its forward. One entry a slice."""

@@ -9,7 +9,7 @@ import numpy as np
 from fincompute.american import premiums
 from fincompute.fourier.vols import implied_total_vols
 from fincompute.market.arrays import Flags, Floats, run_starts
-from fincompute.market.forwards.carry import GRID_TOLERANCE, Carry
+from fincompute.market.forwards.carry import Carry
 from fincompute.market.forwards.inputs import CarryInputs
 from fincompute.market.forwards.parity import ForwardCurve, Gaps, ParityPairs, european_gaps, fit_parity
 from fincompute.market.forwards.rates import PRIOR_RATE
@@ -18,7 +18,9 @@ from fincompute.market.quotes import products
 from fincompute.market.quotes.snapshots import FileSnapshots, StyleVerdict
 
 EUROPEAN_PASSES = 4
-AMERICAN_PASSES = 6
+AMERICAN_PASSES = 4
+SLOPE_PASSES = 2
+"""Later passes move the curve too little to change the premiums' slopes."""
 AMERICAN_PAIRS = 16
 """American parity needs premiums, so it takes at most this many strikes an expiry, near the money."""
 RATE_BUMP = 5e-3
@@ -134,46 +136,54 @@ def _otm_vols(pairs: ParityPairs, curve: ForwardCurve, tau: Floats, premium: Flo
 
 
 class _AmericanGaps:
-    """Parity gaps net of premiums. Both options of a pair take the vol of the one out of the money."""
+    """Parity gaps net of premiums. Both options of a pair take the vol of the one out of the money.
+
+    Cash dividends count as a yield here. Where they are known, parity serves only to tell the exercise style.
+    """
 
     def __init__(self, inputs: CarryInputs, pairs: ParityPairs) -> None:
         self.inputs = inputs
         self.pairs = pairs
-        self.call_premium = np.zeros(len(pairs.slice))
-        self.put_premium = np.zeros(len(pairs.slice))
+        self.vol = self.call_premium = self.put_premium = np.zeros(len(pairs.slice))
+        self.slopes: list[tuple[Floats, Floats]] = []
 
     def __call__(self, curve: ForwardCurve) -> Gaps:
+        gap = self.gap(curve)
+        if len(self.slopes) < SLOPE_PASSES:
+            self.slopes.append(self._slopes(curve))
+        in_forward, in_rate = self.slopes[-1]
+        _, by_forward, by_rate = european_gaps(self.pairs, curve, self.inputs.tau)
+        return Gaps(gap, np.fmax(by_forward + in_forward, LEAST_SLOPE), by_rate + in_rate)
+
+    def gap(self, curve: ForwardCurve) -> Floats:
+        """The vols are found with the premiums of the call before."""
         pairs = self.pairs
         tau = self.inputs.tau
-        spot = self.inputs.exercise_spot(curve)
         otm_premium = np.where(pairs.strike > curve.forward[pairs.slice], self.call_premium, self.put_premium)
-        vol = _otm_vols(pairs, curve, tau, otm_premium) / np.sqrt(tau[pairs.slice])
-        self.call_premium, self.put_premium = self._premiums(curve, spot, vol)
+        self.vol = _otm_vols(pairs, curve, tau, otm_premium) / np.sqrt(tau[pairs.slice])
+        spot = self.inputs.exercise_spot(curve)
+        self.call_premium, self.put_premium = self._premiums(curve, spot, self.vol)
+        return european_gaps(pairs, curve, tau).gap - (self.call_premium - self.put_premium)
 
-        # The slopes of the call's premium less the put's. At one vol, a slice's options share a boundary.
-        has_vol = vol > 0
-        level = np.bincount(pairs.slice[has_vol], vol[has_vol], len(tau))
-        level = (level / np.bincount(pairs.slice[has_vol], minlength=len(tau)).clip(min=1))[pairs.slice]
-        bump = FORWARD_BUMP * curve.forward * np.sqrt(tau)
-        moves = (
-            curve,
-            curve._replace(forward=curve.forward + bump),
-            curve._replace(rate=curve.rate + RATE_BUMP),
-        )
-        net, at_forward, at_rate = (np.subtract(*self._premiums(moved, spot, level)) for moved in moves)
-        gap, by_forward, by_rate = european_gaps(pairs, curve, tau)
-        return Gaps(
-            gap - (self.call_premium - self.put_premium),
-            np.fmax(by_forward + (at_forward - net) / bump[pairs.slice], LEAST_SLOPE),
-            by_rate + (at_rate - net) / RATE_BUMP,
-        )
+    def _slopes(self, curve: ForwardCurve) -> tuple[Floats, Floats]:
+        """Of the call's premium less the put's. At their mean vol, a slice's options share a boundary."""
+        slices = self.pairs.slice
+        has_vol = self.vol > 0
+        total = np.bincount(slices, np.where(has_vol, self.vol, 0.0))
+        vol = (total / np.bincount(slices, has_vol).clip(min=1))[slices]
+        spot = self.inputs.exercise_spot(curve)
+        bump = FORWARD_BUMP * curve.forward * np.sqrt(self.inputs.tau)
+        net = np.subtract(*self._premiums(curve, spot, vol))
+        at_forward = np.subtract(*self._premiums(curve._replace(forward=curve.forward + bump), spot, vol))
+        at_rate = np.subtract(*self._premiums(curve._replace(rate=curve.rate + RATE_BUMP), spot, vol))
+        return (at_forward - net) / bump[slices], (at_rate - net) / RATE_BUMP
 
     def _premiums(self, curve: ForwardCurve, spot: Floats, vol: Floats) -> Floats:
         """A row for the calls, and one for the puts. A pair that has no vol has no premiums."""
         slices = np.tile(self.pairs.slice, 2)
         is_call = np.repeat([True, False], len(vol))
         options = self.inputs.carry(curve, spot).options(slices, np.tile(self.pairs.strike, 2), is_call)
-        return np.nan_to_num(premiums(options, np.tile(vol, 2), tolerance=GRID_TOLERANCE)).reshape(2, -1)
+        return np.nan_to_num(premiums(options.with_cash_as_yield(), np.tile(vol, 2))).reshape(2, -1)
 
 
 def _exercise_styles(
@@ -234,10 +244,10 @@ def _look_european(inputs: CarryInputs, pairs: ParityPairs, european: ForwardCur
     pairs = pairs.take(tried[snapshot_of][pairs.slice])
     curve = _fit_american(inputs, pairs, european, tried)
     american_gaps = _AmericanGaps(inputs, pairs)
-    american_gaps(curve)  # finds the premiums, which the next call takes off the prices to find their vols
+    american_gaps.gap(curve)  # finds the premiums, which the next call takes off the prices
     as_european, as_american = (
-        np.bincount(snapshot_of[pairs.slice], np.fmin(np.abs(gaps.gap) / pairs.spread, 1.0), len(tried))
-        for gaps in (european_gaps(pairs, european, inputs.tau), american_gaps(curve))
+        np.bincount(snapshot_of[pairs.slice], np.fmin(np.abs(gap) / pairs.spread, 1.0), len(tried))
+        for gap in (european_gaps(pairs, european, inputs.tau).gap, american_gaps.gap(curve))
     )
     return as_european < EUROPEAN_MISFIT * as_american
 
