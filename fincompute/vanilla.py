@@ -3,8 +3,11 @@
 import math
 import warnings
 from collections.abc import Mapping
+from functools import cache
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +19,7 @@ from fincompute.device.choice import DeviceName
 from fincompute.device.jit import Array
 from fincompute.fourier.options import as_floats
 from fincompute.fourier.pricing import checked_tolerance
-from fincompute.models import Model
+from fincompute.models import BlackScholes, Model
 from fincompute.models.curve import Curve
 from fincompute.surface import Surface, european
 
@@ -100,6 +103,10 @@ def price(
     market = _market(fit, spot, tau, rate, dividend)
     options = {"strike": strike, "tau": tau, "kind": kind, **market}
     allowed = None if isinstance(tolerance, str) and tolerance == "auto" else checked_tolerance(tolerance)
+    if type(law) is BlackScholes and isinstance(exercise, str) and exercise == "american":
+        is_plain = (fit, cash_dividends, allowed, terms, method) == (None, None, None, None, "auto")
+        if is_plain and device in ("auto", "cpu") and (quick := _early().quick_price(law.sigma, **options)):
+            return quick
     request = _request(options, exercise, cash_dividends, fit, method, device)
     if request and terms is not None:
         raise InputError("terms: leave it out with early exercise, cash dividends or a method")
@@ -173,9 +180,7 @@ def implied_vol(
     request = _request(options, exercise, cash_dividends, fitted, "auto", device, prices)
     vols = request.implied_vol(prices) if request else fourier.implied_vol(prices, **options, device=device)
     if math.isnan(np.add.reduce(vols, None)):
-        from fincompute.american.calls import Request
-
-        request = request or Request.of(options, exercise, None, None, "auto", device, prices)
+        request = request or _early().Request.of(options, exercise, None, None, "auto", device, prices)
         if breaches := request.breaches(prices, vols):
             warnings.warn(breaches, NoVolWarning, stacklevel=2)
     return vols
@@ -190,13 +195,19 @@ def _request(
     device: DeviceName,
     *others: Array,
 ) -> "Request | None":
-    """None for plain European options, which need none of the American pricer's imports."""
+    """None for plain European options."""
     if cash_dividends is None and method == "auto" and isinstance(exercise, str) and exercise == "european":
         return None
-    from fincompute.american.calls import Request
-
     curve = None if fit is None else Curve.of(fit, None)
-    return Request.of(options, exercise, cash_dividends, curve, method, device, *others)
+    return cast(
+        "Request", _early().Request.of(options, exercise, cash_dividends, curve, method, device, *others)
+    )
+
+
+@cache
+def _early() -> ModuleType:
+    """Imported on first use, so that a European price need not wait for it."""
+    return import_module("fincompute.american.calls")
 
 
 def _model_and_fit(model: Any) -> "tuple[Model | Surface, Fitted | None]":

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from fincompute.american import greeks as slopes
 from fincompute.american import pricing
-from fincompute.american.kernel import ACCURACY
+from fincompute.american.kernel import ACCURACY, price_of_one
 from fincompute.american.models import METHODS, Pricer, device_for
 from fincompute.american.options import Vanillas
 from fincompute.american.vols import implied_vols
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 STYLES = {"european": False, "e": False, "american": True, "a": True}
+NUMBERS = {float, int, np.float64}
 VOL_SEARCH = 4
 """About so many prices find a vol."""
 
@@ -156,6 +157,17 @@ class Request(NamedTuple):
             f"has strike {missed.strike[0]:g} and tau {missed.tau[0]:g}. Check that vols and rates are "
             "fractions, such as 0.2 for 20%, or ask for a larger tolerance."
         )
+
+
+def quick_price(vol: float, spot: Any, strike: Any, tau: Any, kind: Any, rate: Any, dividend: Any) -> Any:
+    """One American option's, in a third of the time that arrays take. None unless all is plainly in order."""
+    if not (NUMBERS.issuperset(map(type, (spot, strike, tau, rate, dividend))) and type(kind) is str):
+        return None
+    is_finite = abs(spot + strike + tau + rate + dividend) < 1e300
+    if not (is_finite and spot > 0 and strike > 0 and tau >= 0 and kind in ("call", "put")):
+        return None
+    price = price_of_one(spot, strike, tau, kind == "call", rate, dividend, vol)
+    return price if price < math.inf else None
 
 
 def _is_american(exercise: ArrayLike) -> Array:

@@ -5,6 +5,7 @@ A call is priced as the put with spot and strike exchanged, and rate and dividen
 
 import math
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from fincompute.american.boundary import WORKSPACE, Put, Region, Workspace, find
 from fincompute.american.options import Valuation, Vanillas
 from fincompute.american.premium import Value, added, premium_of
 from fincompute.american.scheme import Scheme, build_scheme
-from fincompute.device.base import Device
+from fincompute.device.base import CPU, Device
 from fincompute.device.choice import Work
 from fincompute.device.jit import Array, formula
 from fincompute.device.launch import TeamKernel, slot_count
@@ -30,6 +31,7 @@ LEAST_VOL = 1e-6
 """A boundary is found at no lower vol, since rounding would hide it."""
 MIXTURE = np.sqrt([2, 3, 5, 7, 11])
 """Sorting by any mixture of a boundary's terms brings together the options that share it."""
+FIRST = np.arange(1)
 
 
 def work_without_cash(count: int) -> Work:
@@ -50,6 +52,14 @@ def value_without_cash(options: Vanillas, vol: Array | float, device: Device) ->
     _value_block(device, blocks, *arguments, results, slots=slots, team_size=32, resident=16)
     results = device.get(results)
     return Valuation(results[0], results[1], results[2], results[3]), results[4]
+
+
+def price_of_one(*terms: float) -> Any:
+    """From an American option's first six `Vanillas` fields and its vol, with as little Python as can be."""
+    results = np.empty((5, 1))
+    scratch = np.empty((1, *WORKSPACE))
+    _value_block(CPU, 1, np.array((1.0, *terms))[:, None], FIRST, _scheme_on(CPU), scratch, results, slots=1)
+    return results[0, 0]
 
 
 @cache

@@ -47,7 +47,9 @@ def premiums(options: Vanillas, vol: Array, *, device: Device = CPU, tolerance: 
     """Each option's price less the European one's. The arguments are those of `prices`."""
     rows, values, premium = _without_grids(options, vol, device)
     if len(rows):
-        premium[rows] = premiums_on_grids(options.take(rows), vol[rows], values.price[rows], device, tolerance)
+        premium[rows] = premiums_on_grids(
+            options.take(rows), vol[rows], values.price[rows], device, tolerance
+        )
     return premium
 
 

@@ -31,6 +31,7 @@ def test_arguments_broadcast_and_styles_may_be_mixed():
     assert (prices[:, 1] == prices[:, 2]).all()
     np.testing.assert_allclose(fc.implied_vol(prices, **given), 0.25, rtol=1e-9)
     np.testing.assert_array_equal(fc.greeks(MODEL, **given)["price"], prices)
+    assert fc.price(MODEL, **AMERICAN | {"strike": 110}) == prices[1, 1]
     assert isinstance(fc.price(MODEL, **AMERICAN), float)
     assert fc.price(MODEL, **AMERICAN | {"strike": []}).shape == (0,)
 
@@ -71,6 +72,9 @@ def test_a_call_that_is_never_exercised_needs_no_method():
         (MODEL, {"cash_dividends": {0.5: 110}}, "as large as the spot"),
         (MODEL, {"terms": 64}, "terms: leave it out"),
         (MODEL, {"spot": -1}, "spot: should be greater than 0"),
+        (MODEL, {"tau": -1}, "tau: should be greater"),
+        (MODEL, {"strike": np.inf}, "strike: should be a finite"),
+        (MODEL, {"spot": True}, "spot: should be a valid number"),
         (MODEL, {"rate": -900}, "overflows"),
         (MODEL, {"exercise": ["american"] * 2, "strike": [1, 2, 3]}, "broadcast"),
         (BATES, {}, "Bates has no exact method.*simulate_price"),
@@ -90,7 +94,11 @@ def test_a_tolerance_out_of_reach_is_an_error():
 
 @pytest.mark.parametrize(
     ("price", "message"),
-    [(40, "value of exercise now"), (39, "value of exercise now"), (141, "value at infinite vol.*against 140")],
+    [
+        (40, "value of exercise now"),
+        (39, "value of exercise now"),
+        (141, "value at infinite vol.*against 140"),
+    ],
 )
 def test_a_price_with_no_vol_is_explained(price, message):
     with pytest.warns(fc.NoVolWarning, match=message):
@@ -121,7 +129,9 @@ def listed(with_cash):
     for strike, rows in frame.groupby("strike"):
         model = fc.BlackScholes(0.25 - 0.1 * np.log(strike / 100))
         prices[rows.index] = fc.price(model, strike=strike, tau=rows["years"], kind=rows["type"], **market)
-    quotes = made.with_spreads(frame.assign(symbol="ACME", date=TODAY, spot=100.0), prices, 0.02)
+    quotes = frame.assign(
+        symbol="ACME", date=TODAY, spot=100.0, bid=(prices - 0.04).clip(0), ask=prices + 0.04
+    )
     settings = {"rate": 0.05, "cash_dividends": EX_DATES} if with_cash else {}
     chain = made.one(quotes, exercise="american", **settings)
     return quotes[quotes["bid"] > 0.05], fc.fitted_model(fc.calibrate(chain, "surface")), cash
@@ -138,6 +148,7 @@ def test_a_surface_reprices_the_american_quotes_that_it_was_read_from(with_cash)
     quotes, fit, cash = listed(with_cash)
     assert share_inside(quotes, fit, exercise="american", cash_dividends=cash) >= 0.98
     assert share_inside(quotes, fit, cash_dividends=cash) == share_inside(quotes, fit) < 0.7
+    assert not with_cash or share_inside(quotes, fit, exercise="american") < 0.9
 
 
 @pytest.mark.filterwarnings("ignore::fincompute.FitWarning")
@@ -147,8 +158,14 @@ def test_a_surface_reprices_real_quotes_in_the_money_too(market_data, name):
     [chain] = fc.read_chains(path, sides="both")
     fit = fc.fitted_model(fc.calibrate(path, "surface"))
     quotes = pd.read_csv(path).drop_duplicates()
-    sound = pd.DataFrame({"years": chain.tau, "strike": chain.strike, "type": np.where(chain.is_call, "C", "P")})
-    expiry = pd.to_datetime(quotes["maturity"], unit="s") if "maturity" in quotes else pd.to_datetime(quotes["expiration"])
+    sound = pd.DataFrame(
+        {"years": chain.tau, "strike": chain.strike, "type": np.where(chain.is_call, "C", "P")}
+    )
+    expiry = (
+        pd.to_datetime(quotes["maturity"], unit="s")
+        if "maturity" in quotes
+        else pd.to_datetime(quotes["expiration"])
+    )
     quotes["about"] = (expiry - pd.Timestamp(chain.time)).dt.total_seconds() / YEAR
     quotes = pd.merge_asof(
         sound.sort_values("years"), quotes.astype({"strike": float}).sort_values("about"),
@@ -167,11 +184,15 @@ def test_greeks_at_implied_vols_agree_with_bumped_prices():
         return [fc.price(BATES, **given | {name: given[name] + step}) for step in (move, -move)]
 
     np.testing.assert_allclose(greeks["delta"], np.subtract(*ends("spot", 0.05)) / 0.1, atol=1e-5)
-    np.testing.assert_allclose(greeks["gamma"], (sum(ends("spot", 0.2)) - 2 * greeks["price"]) / 0.04, atol=1e-5)
+    np.testing.assert_allclose(
+        greeks["gamma"], (sum(ends("spot", 0.2)) - 2 * greeks["price"]) / 0.04, atol=1e-5
+    )
     np.testing.assert_allclose(greeks["theta"], np.subtract(*ends("tau", 1e-3)) / -2e-3, atol=1e-3)
     np.testing.assert_allclose(greeks["rho"], np.subtract(*ends("rate", 1e-4)) / 2e-4, atol=2e-3)
     moved = [fc.price(fc.Bates(0.04 + step, *BATES.values()[1:]), **given) for step in (1e-4, -1e-4)]
-    np.testing.assert_allclose(greeks["sensitivity"].sel(parameter="v0"), np.subtract(*moved) / 2e-4, atol=2e-3)
+    np.testing.assert_allclose(
+        greeks["sensitivity"].sel(parameter="v0"), np.subtract(*moved) / 2e-4, atol=2e-3
+    )
 
 
 def test_a_surface_moves_with_the_spot_and_its_vols_come_back():
@@ -186,7 +207,9 @@ def test_a_surface_moves_with_the_spot_and_its_vols_come_back():
 
 
 def test_the_command_and_its_store_agree_with_the_call(tmp_path, capsys):
-    options = "--sigma 0.25 --spot 100 --strike 100 --tau 1 --rate 0.04 --kind put --contract american --greeks"
+    options = (
+        "--sigma 0.25 --spot 100 --strike 100 --tau 1 --rate 0.04 --kind put --contract american --greeks"
+    )
     cash = "--cash-dividends 0.25=1.1 --cash-dividends 0.75=1.1"
     main(["price", *f"{options} {cash} --json --store".split(), str(tmp_path / "put.zarr")])
     expected = fc.greeks(MODEL, **AMERICAN, cash_dividends=CASH)

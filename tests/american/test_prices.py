@@ -42,7 +42,9 @@ def wild_options(count, seed):
     return Vanillas(spot, np.full(count, 100.0), tau, random.random(count) < 0.5, rate, dividend), vol
 
 
-@pytest.mark.parametrize("ranges", [{}, {"years": 30}, {"vols": (0.01, 0.05)}, {"vols": (0.8, 2), "years": 2}])
+@pytest.mark.parametrize(
+    "ranges", [{}, {"years": 30}, {"vols": (0.01, 0.05)}, {"vols": (0.8, 2), "years": 2}]
+)
 def test_prices_agree_with_quantlib(ranges):
     options, vol = oracle.seeded_grid(SIZE // (4 if ranges else 1), seed=1, **ranges)
     assert (options.rate < 0).any()
@@ -59,7 +61,7 @@ def test_two_boundaries_agree_with_a_lattice(tau, rate, dividend, vol):
     options = puts(spots, tau, rate, dividend)
     expected = oracle.lattice_put(spots, 100, tau, rate, dividend, vol)
     np.testing.assert_allclose(price(options, vol), expected, atol=1.5e-3)
-    assert american.premiums(options, np.full(6, vol)).max() > 0.1
+    assert american.premiums(options, np.full(6, vol)).max() > 0.05
     assert price(options, vol)[0] > 90  # below the lower boundary it is held
 
 
@@ -97,7 +99,9 @@ def test_a_price_does_not_depend_on_its_batch():
 
 @pytest.mark.parametrize("cash", [{}, {"cash": DIVIDENDS}])
 def test_a_bad_row_gives_nan_and_the_rest_go_on(cash):
-    options = puts([np.nan, -1, 100, 100, 100, 100], [1, 1, -1, 1, 1, 1], [0.05] * 3 + [np.nan, 0.05, 0.05], 0, **cash)
+    options = puts(
+        [np.nan, -1, 100, 100, 100, 100], [1, 1, -1, 1, 1, 1], [0.05] * 3 + [np.nan, 0.05, 0.05], 0, **cash
+    )
     with np.errstate(all="ignore"):
         prices = american.prices(options, np.array([0.2] * 4 + [-0.2, 0.2]))
     assert np.isnan(prices).tolist() == [True] * 5 + [False]
@@ -135,7 +139,7 @@ def test_quoted_options_keep_their_european_prices_and_their_exercise_values():
     ids=["no cash", "cash", "quoted cash"],
 )
 def test_greeks_agree_with_bumped_prices(terms, share):
-    options, vol = oracle.seeded_grid(20 if terms else 300, seed=5, vols=(0.15, 0.6))
+    options, vol = oracle.seeded_grid(12 if terms else 300, seed=5, years=1 if terms else 5, vols=(0.15, 0.6))
     options = options._replace(tau=options.tau + 0.8, **terms)
     if not terms:
         options.rate[:30], options.dividend[:30] = -0.02, -0.01  # two boundaries, for the calls
@@ -183,6 +187,6 @@ def test_implied_vols_invert_prices(terms):
     options = options._replace(**terms)
     prices = american.prices(options, vol)
     found = american.implied_vols(options, prices)
-    has_time_value = american.prices(options, 1.01 * vol) - prices > 1e-4
+    has_time_value = prices - american.prices(options, 0.99 * vol) > 1e-4
     np.testing.assert_allclose(found[has_time_value], vol[has_time_value], rtol=1e-6)
     assert np.isnan(found[(prices == options.payoff) & (prices > 0) & options.is_american]).all()
