@@ -104,7 +104,7 @@ def price(
     options = {"strike": strike, "tau": tau, "kind": kind, **market}
     allowed = None if isinstance(tolerance, str) and tolerance == "auto" else checked_tolerance(tolerance)
     if type(law) is BlackScholes and isinstance(exercise, str) and exercise == "american":
-        is_plain = (fit, cash_dividends, allowed, terms, method) == (None, None, None, None, "auto")
+        is_plain = fit is cash_dividends is allowed is terms is None and method == "auto"
         if is_plain and device in ("auto", "cpu") and (quick := _early().quick_price(law.sigma, **options)):
             return quick
     request = _request(options, exercise, cash_dividends, fit, method, device)

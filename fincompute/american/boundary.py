@@ -23,10 +23,13 @@ SETTLED = 12.0
 LAST_STEP = 2e-4
 """In standard deviations. The error that is left after a step is about its square."""
 SHORT_STEP = 0.05
+"""After one so short, the solution is near."""
 LONGEST_STEP = 0.5
 MOST_STEPS = 40
 MOST_MISMATCH = 1e-8
 """If the steps run out, how far the put may be from its payoff on the boundary. It bounds the error."""
+FASTEST_MEETING = 8.0
+"""Two boundaries seldom close in on each other by more standard deviations than this."""
 MOST_TRIALS = 30
 MEETING_TOLERANCE = 1e-4
 
@@ -59,7 +62,9 @@ class Workspace(NamedTuple):
     share: Array
     cash_slope: Array
     share_slope: Array
+    own_slope: Array
     jacobian: Array
+    """By column."""
     mismatch: Array
     step: Array
     depths: Array
@@ -102,7 +107,7 @@ def find_region(put: Put, scheme: Scheme, work: Workspace) -> Region:
     furthest = put.tau if settling * put.tau < SETTLED else SETTLED / settling
     sides = 2 if put.rate < 0.0 else 1
     width = -level_at_expiry(put, LOWER) if sides == 2 else math.inf
-    horizon = min(furthest, (width / (8.0 * put.vol)) ** 2)
+    horizon = min(furthest, (width / (FASTEST_MEETING * put.vol)) ** 2)
     for _ in range(MOST_TRIALS):
         found = True
         for side in range(sides):
@@ -115,14 +120,14 @@ def find_region(put: Put, scheme: Scheme, work: Workspace) -> Region:
         last = work.depths[UPPER, NODES - 1] + work.depths[LOWER, NODES - 1]
         before = work.depths[UPPER, NODES - 2] + work.depths[LOWER, NODES - 2]
         sync()
-        left = log(width / (last * put.vol * sqrt(horizon)))
-        if horizon == furthest and left >= 0.0:
+        room = log(width / (last * put.vol * sqrt(horizon)))
+        if horizon == furthest and room >= 0.0:
             return Region(horizon, sides, False)
-        if abs(left) < MEETING_TOLERANCE:
+        if abs(room) < MEETING_TOLERANCE:
             return Region(horizon, sides, True)
         # Newton's step, with the depths taken to grow as a power of time.
         power = max(log(before / last) / (2.0 * log(scheme.node_roots[NODES - 2])), 0.01)
-        horizon = min(furthest, horizon * exp(min(left / power, 2.0)))
+        horizon = min(furthest, horizon * exp(min(room / power, 2.0)))
     return Region(math.nan, sides, False)
 
 
@@ -132,24 +137,25 @@ def _find_boundary(put: Put, side: int, horizon: float, scheme: Scheme, work: Wo
     depths = work.depths[side]
     total_vol = put.vol * sqrt(horizon)
     start = level_at_expiry(put, side)
-    for node in lanes(len(scheme.node_roots)):
+    for node in lanes(len(scheme.node_roots)):  # LLVM would not vectorise a loop that it knew to be so short
         depths[node] = _guess(put, side, start, horizon * scheme.node_roots[node] ** 2) / total_vol
     _weigh_points(put, side, horizon, scheme, work)
     sync()
-    longest = math.inf
+    length = math.inf
     for _ in range(MOST_STEPS):
-        _linearise(start, direction(side) * total_vol, depths, longest < SHORT_STEP**2, scheme, work)
+        _linearise(start, direction(side) * total_vol, depths, length < SHORT_STEP, scheme, work)
         if leads():
             _eliminate(work.jacobian, work.mismatch, work.step)
         sync()
-        longest = 0.0
+        squares = 0.0
         for node in range(NODES):
-            longest += work.step[node] ** 2
+            squares += work.step[node] ** 2
+        length = sqrt(squares)
         for node in lanes(NODES):
             shallowest = -LONGEST_STEP * min(depths[node], scheme.node_roots[node])
             depths[node] += min(max(work.step[node], shallowest), LONGEST_STEP * scheme.node_roots[node])
         sync()
-        if longest < LAST_STEP**2:
+        if length < LAST_STEP:
             break
     mismatch = 0.0
     for node in range(NODES):
@@ -160,12 +166,15 @@ def _find_boundary(put: Put, side: int, horizon: float, scheme: Scheme, work: Wo
             coefficient += scheme.coefficients[power, node] * depths[node]
         work.shapes[side, power] = coefficient
     sync()
-    return longest < LAST_STEP**2 or (mismatch < MOST_MISMATCH and longest < math.inf)
+    return length < LAST_STEP or (mismatch < MOST_MISMATCH and length < math.inf)
 
 
 @formula
 def _guess(put: Put, side: int, start: float, tau: float) -> float:
-    """The distance from its start: the boundary's law near expiry, bent to level off at its limit."""
+    """The distance from its start: the boundary's law near expiry, bent to level off at its limit.
+
+    The constants are fitted to solved boundaries, and bear only on the number of steps.
+    """
     total_vol = put.vol * sqrt(tau)
     distance = 0.6 * total_vol
     if side == UPPER:
@@ -227,10 +236,10 @@ def _linearise(
             work.cash_slope[point] -= spot * work.share_slope[point]
             crossing += quotient(work.cash_slope[point], scheme.lag_roots[point])
         work.mismatch[node] = cash - share
-        work.step[node] = scale * share if is_near else max(scale * share, crossing)
+        work.own_slope[node] = scale * share if is_near else max(scale * share, crossing)
     for other in range(NODES):
         for node in lanes(len(scheme.node_roots)):
-            slope = work.step[node] if node == other else 0.0
+            slope = work.own_slope[node] if node == other else 0.0
             for lag in range(LAGS):
                 point = lag * NODES + node
                 slope += work.cash_slope[point] * scheme.rises[other * POINTS + point]

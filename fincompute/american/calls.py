@@ -78,9 +78,8 @@ class Request(NamedTuple):
             options = self.options.take(rows)
             pricer = self._pricer(model, options, tolerance) if len(rows) else None
             prices = european.price(model, self.options.as_keywords(), self.device, tolerance)
-            if pricer:  # a grid's error must not take a price below the European one
-                floor = prices[rows] * (options.may_be_exercised & (options.quoted | ~options.sees_cash))
-                prices[rows] = np.maximum(pricer.prices(options), floor)
+            if pricer:
+                prices[rows] = _above_european(pricer.prices(options), prices[rows], options)
         self._check(prices)
         return prices.reshape(self.shape)[()]
 
@@ -99,6 +98,7 @@ class Request(NamedTuple):
             columns = {str(name): column.values for name, column in exact.data_vars.items()}
             if pricer.on_grids:
                 found = slopes.on_grids(pricer, options)
+                found["price"] = _above_european(found["price"], columns["price"][rows], options)
             else:
                 chosen = {name: column[..., rows] for name, column in columns.items()}
                 found = slopes.at_implied_vols(pricer, options, chosen)
@@ -120,14 +120,13 @@ class Request(NamedTuple):
         options = self.options
         prices = flattened(price, self.shape)
         outside = np.isnan(np.ravel(vols)) & ~np.isnan(prices) & (options.tau > 0)
-        most = options.most_price
-        above = outside & (prices > (options.least_price + most) / 2)
         least = options.least_price
+        most = options.most_price
+        above = outside & (prices > (least + most) / 2)
         exercised = outside & ~above & options.is_american & (prices <= options.payoff)
-        if (
-            drifts := outside & (prices > least) & ~above
-        ).any():  # with no vol, exercise may still be best later
-            least[drifts] = pricing.prices(options.take(drifts), np.zeros(drifts.sum()))
+        waits = outside & ~above & (prices > least)  # even with no vol, the best moment may be before expiry
+        if waits.any():
+            least[waits] = pricing.prices(options.take(waits), np.zeros(waits.sum()))
         sides = (
             (outside & ~above & ~exercised, "below the intrinsic value", least),
             (exercised, "at or below the value of exercise now", options.payoff),
@@ -168,6 +167,12 @@ def quick_price(vol: float, spot: Any, strike: Any, tau: Any, kind: Any, rate: A
         return None
     price = price_of_one(spot, strike, tau, kind == "call", rate, dividend, vol)
     return price if price < math.inf else None
+
+
+def _above_european(prices: Array, without_cash: Array, options: Vanillas) -> Array:
+    """A grid's error must not take an American price below the exact European one, where that is known."""
+    is_known = options.quoted | ~options.sees_cash
+    return np.maximum(prices, without_cash * (options.is_american & is_known))
 
 
 def _is_american(exercise: ArrayLike) -> Array:

@@ -49,7 +49,7 @@ def on_grids(pricer: Pricer, options: Vanillas) -> dict[str, Array]:
     vega = sensitivities(options, vol, device=pricer.device).vega
     names = pricer.model.parameter_names() if isinstance(pricer.model, Model) else ()
     return values._asdict() | {
-        "vega": np.where(values.price <= options.least_price, 0.0, vega),
+        "vega": np.nan_to_num(vega),
         "rho": (higher - lower) / (2 * move),
         "implied_vol": vol,
         "sensitivity": np.reshape([_slope(pricer, options, name) for name in names], (len(names), len(vol))),

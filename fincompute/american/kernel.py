@@ -75,8 +75,8 @@ def _value_block(
 ) -> None:
     rows = scratch[slot]
     work = Workspace(
-        rows[0], rows[1], rows[2], rows[3], rows[4], rows[5], rows[6], rows[7], rows[8], rows[9],
-        rows[10:12], rows[12:14],
+        rows[0], rows[1], rows[2], rows[3], rows[4], rows[5], rows[6], rows[7], rows[8], rows[9], rows[10],
+        rows[11:13], rows[13:15],
     )  # fmt: skip
     solved = Put(math.nan, math.nan, math.nan, math.nan)
     region = Region(math.nan, 1, False)

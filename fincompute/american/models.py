@@ -98,9 +98,8 @@ def device_for(name: DeviceName, on_grids: Any, options: Vanillas, times: int = 
     else:
         contracts = pde.Options(options.strike, options.tau, options.is_call, options.is_american)
         work = pde.work(1.0 if on_grids is None else on_grids, contracts)
-    return choose_device(
-        settle_device(name, Work(times * work.cpu_seconds, work.parts, times * work.gpu_seconds))
-    )
+    work = Work(times * work.cpu_seconds, work.parts, times * work.gpu_seconds)
+    return choose_device(settle_device(name, work))
 
 
 def _refusal(model: Model | Surface, options: Vanillas, method: Method, on_grids: bool) -> str:

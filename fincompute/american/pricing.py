@@ -39,7 +39,15 @@ class Sensitivities(NamedTuple):
 
 
 def prices(options: Vanillas, vol: Array, *, device: Device = CPU, tolerance: float = TOLERANCE) -> Array:
-    """Each option's price at its own vol. `tolerance` is for finite differences, as a share of the spot."""
+    """Each option's price at its own vol.
+
+    Parameters
+    ----------
+    options, vol
+        With one entry an option.
+    tolerance
+        The error that finite differences are allowed, as a share of the spot.
+    """
     return _value(options, vol, device, tolerance).price
 
 
@@ -47,9 +55,8 @@ def premiums(options: Vanillas, vol: Array, *, device: Device = CPU, tolerance: 
     """Each option's price less the European one's. The arguments are those of `prices`."""
     rows, values, premium = _without_grids(options, vol, device)
     if len(rows):
-        premium[rows] = premiums_on_grids(
-            options.take(rows), vol[rows], values.price[rows], device, tolerance
-        )
+        black = values.price[rows]
+        premium[rows] = premiums_on_grids(options.take(rows), vol[rows], black, device, tolerance)
     return premium
 
 
@@ -119,7 +126,6 @@ def _quoted_slopes(
         tau=bumped.tau - lapses,
         cash=CashDividends(bumped.cash.tau - lapses[:, None], bumped.cash.due_by(bumped.tau)),
     )
-    up, down, later, sooner = prices(bumped, np.tile(vol, 4), device=device, tolerance=tolerance).reshape(
-        4, -1
-    )
+    values = prices(bumped, np.tile(vol, 4), device=device, tolerance=tolerance)
+    up, down, later, sooner = values.reshape(4, -1)
     return (up - down) / (2 * move), (up - 2 * price + down) / move**2, (later - sooner) / (2 * lapse)
