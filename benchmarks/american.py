@@ -1,8 +1,8 @@
 """American options under Black-Scholes, against QuantLib's engine for the same method.
 
-Every option has its own vol, rate, yield and expiry, so no two share a boundary. QuantLib runs the quickest of
-several schemes that keeps 99% of its prices within 1e-6 of the spot, where we keep all. Its time leaves out
-building its objects.
+Every option has its own vol, rate, yield and expiry, so no two share a boundary. QuantLib runs the quickest
+of several schemes that keeps 99% of its prices within 1e-6 of the spot, where we keep all. Its time leaves
+out building its objects.
 """
 
 from collections.abc import Iterator

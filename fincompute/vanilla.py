@@ -71,8 +71,8 @@ def price(
     method
         For early exercise. "implied-vol" is the Black-Scholes price at the vol that the model gives the
         European option, which is how a market quotes. "pde" follows the model's own dynamics, or a surface's
-        local vol, by finite differences. "auto" is "pde" under Heston, and "implied-vol" under Black-Scholes
-        or any other fit.
+        local vol, by finite differences. "auto" is "implied-vol" under Black-Scholes or any fit, and "pde"
+        under Heston or Bates with parameters that you give.
     tolerance
         The error allowed, as a share of spot. "auto" is 1e-8 for a European option, 1e-6 for an American one,
         and 2e-5 where finite differences are needed.
@@ -104,7 +104,9 @@ def price(
     options = {"strike": strike, "tau": tau, "kind": kind, **market}
     allowed = None if isinstance(tolerance, str) and tolerance == "auto" else checked_tolerance(tolerance)
     if type(law) is BlackScholes and isinstance(exercise, str) and exercise == "american":
-        is_plain = fit is cash_dividends is allowed is terms is None and method == "auto"
+        is_plain = (
+            fit is None and cash_dividends is None and not allowed and terms is None and method == "auto"
+        )
         if is_plain and device in ("auto", "cpu") and (quick := _early().quick_price(law.sigma, **options)):
             return quick
     request = _request(options, exercise, cash_dividends, fit, method, device)

@@ -172,7 +172,7 @@ def quick_price(vol: float, spot: Any, strike: Any, tau: Any, kind: Any, rate: A
 def _above_european(prices: Array, without_cash: Array, options: Vanillas) -> Array:
     """A grid's error must not take an American price below the exact European one, where that is known."""
     is_known = options.quoted | ~options.sees_cash
-    return np.maximum(prices, without_cash * (options.is_american & is_known))
+    return np.asarray(np.maximum(prices, without_cash * (options.is_american & is_known)))
 
 
 def _is_american(exercise: ArrayLike) -> Array:

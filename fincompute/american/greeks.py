@@ -41,10 +41,10 @@ def at_implied_vols(pricer: Pricer, options: Vanillas, european: Mapping[str, Ar
 
 
 def on_grids(pricer: Pricer, options: Vanillas) -> dict[str, Array]:
-    values = pricer.values_on_grids(options)
+    values = pricer.values_on_grids(options, greeks=True)
     move = GRID_BUMPS * RATE_BUMP
     shifts = np.repeat([move, -move], len(options.tau))
-    higher, lower = pricer.values_on_grids(options.repeated(2), shifts).price.reshape(2, -1)
+    higher, lower = pricer.values_on_grids(options.repeated(2), shifts, greeks=False).price.reshape(2, -1)
     vol = implied_vols(options, values.price, device=pricer.device)
     vega = sensitivities(options, vol, device=pricer.device).vega
     names = pricer.model.parameter_names() if isinstance(pricer.model, Model) else ()

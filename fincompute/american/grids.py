@@ -17,11 +17,11 @@ def flat_market(options: Vanillas) -> pde.Market:
 
 
 def value_on_grids(
-    model: Any, options: Vanillas, market: pde.Market, device: Device, tolerance: float
+    model: Any, options: Vanillas, market: pde.Market, device: Device, tolerance: float, greeks: bool = True
 ) -> Valuation:
     """Under vols, or any other model that `pde` takes. An option that misses the tolerance has NaN."""
     contracts = pde.Options(options.strike, options.tau, options.is_call, options.is_american)
-    solution = pde.solve(model, contracts, market, device, tolerance=tolerance)
+    solution = pde.solve(model, contracts, market, device, tolerance=tolerance, greeks=greeks)
     values = (solution.price, solution.delta, solution.gamma, solution.theta)
     return Valuation(*np.where(solution.status == Status.OK.value, values, np.nan))
 

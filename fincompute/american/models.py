@@ -22,7 +22,7 @@ from fincompute.fourier.options import checked_options
 from fincompute.fourier.pricing import time_values
 from fincompute.fourier.slices import accuracy_for
 from fincompute.fourier.vols import implied_total_vols
-from fincompute.models import BlackScholes, Heston, Model
+from fincompute.models import BlackScholes, Model
 from fincompute.models.curve import Curve
 from fincompute.surface import Surface
 
@@ -53,9 +53,11 @@ class Pricer(NamedTuple):
         device: DeviceName = "auto",
     ) -> "Pricer":
         """Choose the method and the device for these options, or say why there is none."""
-        on_grids = method == "pde" or (method == "auto" and type(model) is Heston)
-        if type(model) is not BlackScholes and (refusal := _refusal(model, options, method, on_grids)):
-            raise InputError(refusal)
+        on_grids = method == "pde"
+        if type(model) is not BlackScholes:
+            on_grids |= method == "auto" and curve is None and pde.can_solve(model)
+            if refusal := _refusal(model, options, method, on_grids):
+                raise InputError(refusal)
         if tolerance is not None and tolerance < ACCURACY:
             raise AccuracyError(
                 f"tolerance: with early exercise or cash dividends it should be at least {ACCURACY:g}, "
@@ -68,16 +70,17 @@ class Pricer(NamedTuple):
         """NaN for an option that misses the tolerance."""
         if not self.on_grids:
             return prices(options, self.vols(options), device=self.device, tolerance=self.tolerance)
-        return self.values_on_grids(options).price
+        return self.values_on_grids(options, greeks=False).price
 
-    def values_on_grids(self, options: Vanillas, rate_shift: Array | float = 0.0) -> Valuation:
+    def values_on_grids(
+        self, options: Vanillas, rate_shift: Array | float = 0.0, *, greeks: bool
+    ) -> Valuation:
         if self.curve is None:
             market = flat_market(options)
         else:
             market = pde.Market.of_fit(self.curve, options.cash)._replace(spot=options.spot)
-        model = self.model.sigma if type(self.model) is BlackScholes else self.model
         market = market._replace(rate=market.rate + rate_shift)
-        return value_on_grids(model, options, market, self.device, self.tolerance)
+        return value_on_grids(self.model, options, market, self.device, self.tolerance, greeks)
 
     def vols(self, options: Vanillas) -> Array:
         """The vols that the model gives the European options; 0 where rounding has lost the time value."""
@@ -105,15 +108,15 @@ def device_for(name: DeviceName, on_grids: Any, options: Vanillas, times: int = 
 def _refusal(model: Model | Surface, options: Vanillas, method: Method, on_grids: bool) -> str:
     name = type(model).__name__
     if on_grids:
-        if isinstance(model, Surface) or type(model) is Heston:
+        if pde.can_solve(model):
             return ""
-        return f"method: finite differences take BlackScholes, Heston or a surface, and not {name}"
+        return f"method: finite differences take BlackScholes, Heston, Bates or a surface, and not {name}"
     if options.quoted or not len(options.tau):
         return ""
     if options.sees_cash.any():
         return (
             f"cash_dividends: under {name} they can only be part of a fit's forwards. Give them as a yield, "
-            "with dividend, or use BlackScholes or Heston with the method 'auto'"
+            "with dividend, or use BlackScholes, Heston or Bates with the method 'auto'"
         )
     if method == "auto":
         return (

@@ -40,7 +40,7 @@ class Vanillas(NamedTuple):
         """All of them, and then all of them again."""
         return self.take(np.tile(np.arange(len(self.tau)), times))
 
-    def as_keywords(self) -> dict[str, Array]:
+    def as_keywords(self) -> dict[str, Any]:
         """For a European pricer."""
         kind = np.where(self.is_call, "call", "put")
         market = {"spot": self.spot, "rate": self.rate, "dividend": self.dividend}

@@ -14,6 +14,7 @@ from tests.market import made
 
 MODEL = fc.BlackScholes(0.25)
 BATES = fc.Bates(0.04, 1.5, 0.05, 0.5, -0.6, 0.3, -0.1, 0.15)
+GAMMA = fc.VarianceGamma(0.2, 0.3, -0.1)
 PUT = {"spot": 100, "strike": 100, "tau": 1, "kind": "put", "rate": 0.04}
 AMERICAN = PUT | {"exercise": "american"}
 CASH = {0.25: 1.1, 0.75: 1.1}
@@ -59,8 +60,25 @@ def test_the_two_methods_agree_under_black_scholes():
 
 def test_a_call_that_is_never_exercised_needs_no_method():
     call = PUT | {"kind": "call"}
-    assert fc.price(BATES, **call, exercise="american") == fc.price(BATES, **call)
+    assert fc.price(GAMMA, **call, exercise="american") == fc.price(GAMMA, **call)
     assert fc.greeks(BATES, **call, exercise="american")["delta"] == fc.greeks(BATES, **call)["delta"]
+
+
+def test_heston_follows_its_own_dynamics():
+    """Clarke and Parrott's put, whose values are Ikonen and Toivanen's."""
+    given = AMERICAN | {"spot": [8, 9, 10, 11, 12], "strike": 10, "tau": 0.25, "rate": 0.1}
+    prices = fc.price(fc.Heston(0.0625, 5, 0.16, 0.9, 0.1), **given)
+    np.testing.assert_allclose(prices, [2, 1.10763, 0.52003, 0.21368, 0.08204], atol=2e-4)
+
+
+def test_heston_with_a_steady_variance_has_the_greeks_of_black_scholes():
+    given = AMERICAN | {"strike": [95, 105], "kind": ["call", "put"], "cash_dividends": CASH}
+    greeks = fc.greeks(fc.Heston(0.0625, 1, 0.0625, 0.001, 0), **given)
+    expected = fc.greeks(MODEL, **given)
+    for name in ("price", "delta", "gamma", "vega", "theta", "rho", "implied_vol"):
+        np.testing.assert_allclose(greeks[name], expected[name], rtol=1e-2, err_msg=name)
+    in_variance = greeks["sensitivity"].sel(parameter=["v0", "theta"]).sum("parameter")
+    np.testing.assert_allclose(in_variance * 2 * 0.25, expected["vega"], rtol=1e-2)
 
 
 @pytest.mark.parametrize(
@@ -77,9 +95,9 @@ def test_a_call_that_is_never_exercised_needs_no_method():
         (MODEL, {"spot": True}, "spot: should be a valid number"),
         (MODEL, {"rate": -900}, "overflows"),
         (MODEL, {"exercise": ["american"] * 2, "strike": [1, 2, 3]}, "broadcast"),
-        (BATES, {}, "Bates has no exact method.*simulate_price"),
-        (BATES, {"method": "pde"}, "not Bates"),
-        (BATES, {"cash_dividends": CASH, "exercise": "european"}, "Give them as a yield"),
+        (GAMMA, {}, "VarianceGamma has no exact method.*simulate_price"),
+        (GAMMA, {"method": "pde"}, "not VarianceGamma"),
+        (GAMMA, {"cash_dividends": CASH, "exercise": "european"}, "Give them as a yield"),
     ],
 )
 def test_a_mistake_is_named(model, changes, message):

@@ -163,7 +163,7 @@ class _AmericanGaps:
         self.vol = _otm_vols(pairs, curve, tau, otm_premium) / np.sqrt(tau[pairs.slice])
         spot = self.inputs.exercise_spot(curve)
         self.call_premium, self.put_premium = self._premiums(curve, spot, self.vol)
-        return european_gaps(pairs, curve, tau).gap - (self.call_premium - self.put_premium)
+        return np.asarray(european_gaps(pairs, curve, tau).gap - (self.call_premium - self.put_premium))
 
     def _slopes(self, curve: ForwardCurve) -> tuple[Floats, Floats]:
         """Of the call's premium less the put's. At their mean vol, a slice's options share a boundary."""
