@@ -70,7 +70,7 @@ class Greeks(Views):
 
     def scenarios(self, assets: Sequence[Asset], bump: float) -> list[Scenario]:
         shifted = [
-            [asset._replace(model=asset.model.with_vol_shift(shift)) for shift in _vol_shifts(asset, bump)]
+            [asset._replace(model=asset.model.with_vol_shift(shift)) for shift in vol_shifts(asset, bump)]
             for asset in assets
         ]
         found = [Scenario(assets), *map(Scenario, zip(*shifted, strict=True))]
@@ -97,7 +97,7 @@ class Greeks(Views):
         spans = np.empty((len(moves), self.quantity_count - self.direct))
         spans[:, self.places["delta"]] = 2 * moves
         spans[:, self.places["gamma"]] = moves**2
-        spans[:, self.places["vega"]] = [np.subtract(*_vol_shifts(each, bump)) for each in self._assets]
+        spans[:, self.places["vega"]] = [np.subtract(*vol_shifts(each, bump)) for each in self._assets]
         if self.pairs:
             spans[:, self.places["pair_correlation_vega"]] = 2 * self._correlation_bumps(bump)
             spans[:, self.places["correlation_vega"]] = 2 * bump
@@ -154,7 +154,7 @@ class Greeks(Views):
         return bump * vol / 2 / math.sqrt(max(self._dates[-1], 1.0))
 
 
-def _vol_shifts(asset: Asset, bump: float) -> tuple[float, float]:
+def vol_shifts(asset: Asset, bump: float) -> tuple[float, float]:
     """Up, and down as far as that or to a vol of 0."""
     vols = asset.model.vols().values()
     size = bump * max(*vols, SMALLEST_VOL)

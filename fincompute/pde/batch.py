@@ -58,12 +58,12 @@ class Batch:
     def refined(self, allowed: Array, refinement: Array | None) -> Refined:
         """To these errors, unless a refinement is given. A knock-out's rebate is left out."""
         if refinement is not None:
-            return refine(self._results_at, _error_of, allowed, refinement, refinement)
+            return refine(self.results_at, _error_of, allowed, refinement, refinement)
         levels = FIRST_LEVEL + np.arange(1, MOST_REFINEMENT + 1)
         most = self.scheme.step_seconds(levels).searchsorted(MOST_SECONDS / self.steps[: len(allowed)])
-        return refine(self._results_at, _error_of, allowed, np.zeros_like(most), most)
+        return refine(self.results_at, _error_of, allowed, np.zeros_like(most), most)
 
-    def _results_at(self, level: int, places: Array) -> Array:
+    def results_at(self, level: int, places: Array) -> Array:
         device = self.scheme.device
         knocks_in = self.knocks_in[places]
         rows = np.append(places, self.european[places[knocks_in]])

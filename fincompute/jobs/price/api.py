@@ -42,6 +42,9 @@ def simulate_price(
 ) -> dict[str, Any]:
     """Price one contract by Monte Carlo, or many on one set of paths.
 
+    With `method="pde"`, and by default for early exercise on one asset, it is by finite differences instead.
+    The result then has an `error` in place of the standard error, the interval and the paths.
+
     Returns
     -------
     xarray.Dataset

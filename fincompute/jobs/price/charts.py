@@ -63,6 +63,5 @@ def prices_by_contract(result: xr.Dataset) -> Chart:
         axes.set_xlabel("contract")
 
     names = {"price": "Price", "implied_vol": "Implied vol"} if result.sizes["contract"] > 1 else {}
-    return Chart(
-        "prices by contract", "", [Panel(title, partial(draw, name)) for name, title in names.items()]
-    )
+    panels = [Panel(title, partial(draw, name)) for name, title in names.items() if name in result]
+    return Chart("prices by contract", "", panels)

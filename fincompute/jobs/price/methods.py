@@ -1,6 +1,7 @@
 """The table of pricing methods, and the choice among them."""
 
 from fincompute.core.errors import InputError
+from fincompute.jobs.price.finite_differences import FINITE_DIFFERENCES
 from fincompute.jobs.price.monte_carlo import MONTE_CARLO
 from fincompute.jobs.price.request import Method, Request
 from fincompute.jobs.price.settings import MethodName
@@ -10,6 +11,7 @@ METHODS: dict[MethodName, Method] = {
     "monte-carlo": MONTE_CARLO,
     "fourier": FOURIER,
     "implied-vol": IMPLIED_VOL,
+    "pde": FINITE_DIFFERENCES,
 }
 
 

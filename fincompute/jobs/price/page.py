@@ -16,9 +16,11 @@ EXACT_METHODS = {
     "fourier": "by the Fourier pricer",
     "surface": "read off the surface",
     "implied-vol": "by Black-Scholes at the implied vol",
+    "pde": "by finite differences",
 }
 SHOWN = ("price", "implied_vol", "fair_strike", "delta", "gamma", "vega", "correlation_vega", "rho", "theta")
 OTHER_DIMS = ("checkpoint", "asset", "pair")
+GRID_ERROR = "Prices ± an estimate of the grid's error."
 LOW_ESTIMATE = (
     "Early exercise follows a rule that was learnt on other paths. The best rule can only be worth more, so "
     "apart from its standard error that price is low."
@@ -29,7 +31,7 @@ class PriceReport(Report):
     cases = ("contract",)
     labels = ("description",)
     totals: ClassVar = {"paths": ()}
-    main_results = ("price", "stderr", "implied_vol", "fair_strike", "delta", "gamma", "vega")
+    main_results = ("price", "stderr", "error", "implied_vol", "fair_strike", "delta", "gamma", "vega")
 
     @cached_property
     def by_contract(self) -> xr.Dataset:
@@ -59,7 +61,7 @@ class PriceReport(Report):
             answer = f"{table['contract'][0]} is worth {table['price'][0]}, {self._method()}{low}"
             headlines = table.drop(columns=["number", "contract"]).iloc[0].to_dict()
             return Page("Option price", answer, headlines, flags, greeks)
-        note = "Values ± one standard error." if self.is_simulated else ""
+        note = "Values ± one standard error." if self.is_simulated else GRID_ERROR * ("error" in rows)
         prices = Table("prices", note, table.assign(status=rows["status"]))
         answer = f"{len(rows):,} contracts {self._method()}{low}"
         return Page("Option prices", answer, {}, flags, [prices, *greeks])
@@ -111,7 +113,8 @@ def _with_errors(rows: pd.DataFrame, names: Iterable[str]) -> dict[str, list[str
     """The columns of those that the rows have."""
     columns = {}
     for name in filter(rows.__contains__, names):
-        errors = rows.get("stderr" if name == "price" else f"{name}_stderr", 0 * rows[name])
+        of_price = "error" if "error" in rows else "stderr"
+        errors = rows.get(of_price if name == "price" else f"{name}_stderr", 0 * rows[name])
         columns[name.replace("_", " ")] = list(map(with_error, rows[name], errors))
     return columns
 

@@ -39,6 +39,7 @@ PRICES = Schema(
     {
         "price": Variable("price", Unit.CURRENCY, CONTRACT),
         "stderr": Variable("standard error of the price", Unit.CURRENCY, CONTRACT),
+        "error": Variable("estimate of how far the grid leaves the price off", Unit.CURRENCY, CONTRACT),
         "low": Variable("lower end of the price's 95% interval", Unit.CURRENCY, CONTRACT),
         "high": Variable("upper end of the price's 95% interval", Unit.CURRENCY, CONTRACT),
         "delta": Variable("slope of the price in the spot", Unit.NUMBER, CONTRACT),
@@ -147,9 +148,16 @@ def _fair_strikes(task: PricingTask, price: Array, stderr: Array) -> dict[str, A
     return {"fair_strike": strikes, "fair_strike_stderr": errors}
 
 
-def market_attrs(asset: Asset, tau: float) -> dict[str, Any]:
+def market_attrs(
+    asset: Asset, tau: float, cash_dividends: dict[float, float] | None = None
+) -> dict[str, Any]:
     rate, dividend = (round(float(each), 14) for each in asset.curve.zero_rates(tau))
-    return {"model": repr(asset.model), "spot": asset.curve.spot, "rate": rate, "dividend": dividend}
+    attrs = {"model": repr(asset.model), "spot": asset.curve.spot, "rate": rate, "dividend": dividend}
+    if cash_dividends:
+        attrs["cash_dividends"] = " and ".join(
+            f"{amount:g} at {at:g}" for at, amount in cash_dividends.items()
+        )
+    return attrs
 
 
 def _simulated_by(task: PricingTask, names: Names, device: str) -> dict[str, Any]:

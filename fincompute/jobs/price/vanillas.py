@@ -115,11 +115,7 @@ def _dataset(
         values |= {name: slopes[name].values / initial for name in greeks}
     values["status"] = origin.statuses([Status.OK.value] * len(contracts))
     values["description"] = [contract.describe() for contract in contracts]
-    made_by = market_attrs(asset, tau.max()) | method
-    if cash_dividends:
-        made_by["cash_dividends"] = " and ".join(
-            f"{amount:g} at {at:g}" for at, amount in cash_dividends.items()
-        )
+    made_by = market_attrs(asset, tau.max(), cash_dividends) | method
     made_by |= {"device": choose_device(device).label, "version": __version__}
     return PRICES.dataset(values, made_by | origin.attrs, squeezed=CONTRACT if single else ())
 

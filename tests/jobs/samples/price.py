@@ -39,6 +39,7 @@ ACCEPTED = {
     "contract.extreme": {"contract": {"type": "lookback", "extreme": 110}},
     "parameters": {"parameters": {"nu": 0.3, "theta": -0.1}},
     "cash_dividends": {"cash_dividends": {"0.25": 1.1}},
+    "tolerance": {"method": "pde", "tolerance": 1e-4},
     "mixing": FITTED | {"model": "slv", "mixing": 0.5},
     "contract.cash": {"contract": {"type": "digital", "cash": 5}},
     "contract.dates": {"contract": {"type": "asian", "dates": [0.5, 1]}},
