@@ -7,7 +7,7 @@ are fitted together (Potters, Bouchaud and Sestovic, 2001), which takes most of 
 
 import math
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from fincompute.device.blas import one_blas_thread
 from fincompute.device.choice import choose_device
 from fincompute.device.jit import Array, formula
 from fincompute.device.launch import TeamKernel
-from fincompute.device.precision import quotient
+from fincompute.device.precision import Real, quotient
 from fincompute.device.team import lanes, unsigned
 from fincompute.montecarlo.columns import QUARTER, TILE
 from fincompute.montecarlo.draws import PathRange
@@ -27,12 +27,10 @@ from fincompute.montecarlo.exercise.rule import (
     POOLED,
     PREMIUM,
     RANKED,
-    SIGN,
-    STRIKE,
     USUAL_SPREAD,
+    Held,
     Policy,
     growth_from,
-    weighted_sum,
 )
 from fincompute.montecarlo.joint.kernel import held_in
 from fincompute.montecarlo.joint.launch import WALKED, JointLaunch, row_shapes
@@ -54,13 +52,24 @@ Equations: TypeAlias = dict[int, Array]
 """By group, and then by knot: the products of the columns of its design, of which the last is the target."""
 
 
+class Span(NamedTuple):
+    """Of one regression, in entries of a group's dates."""
+
+    group: int
+    knot: int
+    later: int
+    """The next knot."""
+    end: int
+    """The values have been taken back as far as this."""
+
+
 def swarms_for(task: PricingTask) -> list[range]:
     """The paths of each. Most tasks need none."""
     if not task.schedules:
         return []
     method = task.method
     wanted = method.regression_paths or PATHS_A_ROOT * math.sqrt(method.likely_paths(task.spread))
-    tiles = max(math.ceil(wanted / TILE), 1 if method.regression_paths else 2 * SWARM_TILES[0])
+    tiles = max(math.ceil(wanted / TILE), SWARM_TILES[0] * (1 if method.regression_paths else 2))
     shapes = row_shapes(task.for_regression())
     room = SWARM_BYTES // (8 * sum(math.prod(shapes[name]) for name in WALKED))
     count = math.ceil(tiles / min(max(room, SWARM_TILES[0]), SWARM_TILES[-1]))
@@ -93,7 +102,7 @@ class Lessons:
     def _policy(self, number: int) -> Policy:
         schedule = self.task.schedules[number]
         rules = schedule.blank.rules.copy()
-        for knot, products in zip(schedule.knots, self._sums[number], strict=True):
+        for knot, products in zip(schedule.knots[:-1], self._sums[number], strict=True):
             _fit(rules, schedule, knot, products)
         return schedule.blank._replace(rules=rules)
 
@@ -115,21 +124,21 @@ def _induct(device: Device, task: PricingTask, number: int, options: Options, ro
     values = device.xp.zeros((tiles, TILE), dtype)
     design = device.scratch((tiles * TILE, sum(RANKED_WIDTHS if is_ranked else LONE_WIDTHS) + 1))
     rules = schedule.blank.rules.copy()
-    equations: list[Array] = []
+    kernel = _design_kernel(is_ranked)
+    slots = min(tiles, len(rows.cells)) if device.kind == "cpu" else tiles
+    equations = []
+    knots = schedule.knots.tolist()
     end = len(rules)
-    for knot in schedule.knots:
-        if equations:
-            rules[knot, PREMIUM:] = rules[knot + 1, PREMIUM:]
+    for knot, later in zip(knots[-2::-1], knots[::-1], strict=False):
+        if later < knots[-1]:
+            rules[knot, PREMIUM:HEDGE] = rules[later, PREMIUM:HEDGE]
         options.policies.rules[first + knot : first + end] = device.put(rules[knot:end].astype(dtype))
-        kernel = _design_kernel(is_ranked)
-        slots = min(tiles, len(rows.cells)) if device.kind == "cpu" else tiles
-        kernel(
-            device, tiles, options, (number, knot, end), rows, values, design, slots=slots, team_size=QUARTER
-        )
+        span = Span(number, knot, later, end)
+        kernel(device, tiles, options, span, rows, values, design, slots=slots, team_size=QUARTER)
         equations.append(device.get(design.T @ design))
         _fit(rules, schedule, knot, equations[-1])
-        end = knot + 1
-    return np.array(equations)
+        end = later
+    return np.array(equations[::-1])
 
 
 def _fit(rules: Array, schedule: Schedule, knot: int, products: Array) -> None:
@@ -145,52 +154,59 @@ def _fit(rules: Array, schedule: Schedule, knot: int, products: Array) -> None:
     if knot == 0:  # every path is at the spot, so one choice holds for all the views
         is_exercised = schedule.may_exercise_today and products[0, -1] < products[0, hedges] @ hedge
         premium = np.where(np.arange(widths.inside) == 0, -1.0 if is_exercised else 0.0, 0.0)
-    served = rules[schedule.served_by(knot)]
-    served[:, PREMIUM : PREMIUM + widths.inside] = premium
-    served[:, HEDGE : HEDGE + widths.hedges] = hedge
+    rules[schedule.served_by(knot), PREMIUM : PREMIUM + widths.inside] = premium
+    rules[schedule.hedged_by(knot), HEDGE : HEDGE + widths.hedges] = hedge
 
 
 @formula
-def _write(terms: Any, weight: Any, out: Array, start: int) -> int:
+def _add(terms: Any, weight: Any, row: Array, start: int) -> int:
+    """Return where they end."""
     for place, term in enumerate(terms):
-        out[unsigned(start + place)] = weight * term
+        row[unsigned(start + place)] += weight * term
     return start + len(terms)
 
 
 @cache
 def _design_kernel(is_ranked: bool) -> TeamKernel:
-    ranking_on, terms_of, roll_back = RANKED if is_ranked else POOLED
+    ranking_on, choose, roll_back = RANKED if is_ranked else POOLED
+
+    @formula
+    def describe(held: Held, span: Span, path: int, value: Real, row: Array) -> None:
+        """A path's row of the design, from its value at the later knot.
+
+        The hedge's terms are summed as far as that knot. One date's gain would be lost in the noise.
+        """
+        real = type(value)
+        growth = growth_from(held, span.knot)
+        rule = held.policy.rules[span.knot]
+        weight = payoff = real(0)
+        hedges = 0
+        for column in range(len(row)):
+            row[column] = 0.0
+        for entry in range(span.knot, span.later):
+            choice = choose(ranking_on(held, entry, path), held.policy.rules[entry])
+            if entry == span.knot:
+                payoff = max(choice.moneyness, real(0))
+                focus = real(FOCUS) * rule[USUAL_SPREAD]
+                weight = quotient(focus, focus + abs(choice.premium)) if entry else real(1)
+                weight = weight if payoff else real(OUTSIDE_WEIGHT)
+                outside = _add(choice.terms.inside, weight if payoff else real(0), row, 0)
+                hedges = _add(choice.terms.outside, real(0) if payoff else weight, row, outside)
+            elif choice.is_exercised:
+                value = growth_from(held, entry) * choice.moneyness
+                break
+            _add(choice.terms.hedges, weight * quotient(growth_from(held, entry), growth), row, hedges)
+        row[-1] = weight * (quotient(value, growth) - payoff)
 
     @TeamKernel
     def design_tiles(
-        tile: int,
-        slot: int,
-        options: Options,
-        place: tuple[int, int, int],
-        rows: JointRows,
-        values: Array,
-        design: Array,
+        tile: int, slot: int, options: Options, span: Span, rows: JointRows, values: Array, design: Array
     ) -> None:
-        """Take a group's values back from an entry to just after a knot, and fill the knot's design."""
-        number, knot, end = place
-        held = held_in(options, number, 0, rows.relatives[tile], rows.vols[tile])
+        """Take the values back to the later knot, and fill the design of the one before."""
+        held = held_in(options, span.group, 0, rows.relatives[tile], rows.vols[tile])
         own = values[tile]
-        roll_back(held, knot + 1, end, rows.cells[slot % len(rows.cells)], own)
-        real = own.dtype.type
-        rule = held.policy.rules[knot]
-        growth = growth_from(held, knot)
+        roll_back(held, span.later, span.end, rows.cells[slot % len(rows.cells)], own)
         for path in lanes(TILE):
-            ranking = ranking_on(held, knot, path)
-            moneyness = rule[SIGN] * ranking.first.price - rule[STRIKE]
-            terms = terms_of(ranking, moneyness, rule[USUAL_SPREAD])
-            premium = abs(weighted_sum(terms.inside, rule, PREMIUM)) if knot else real(0)
-            focus = real(FOCUS) * rule[USUAL_SPREAD]
-            inside = quotient(focus, focus + premium) if moneyness > 0 else real(0)
-            outside = real(0) if moneyness > 0 else real(OUTSIDE_WEIGHT)
-            row = design[tile * TILE + path]
-            column = _write(terms.inside, inside, row, 0)
-            column = _write(terms.outside, outside, row, column)
-            column = _write(terms.hedges, inside + outside, row, column)
-            row[column] = (inside + outside) * (quotient(own[path], growth) - max(moneyness, real(0)))
+            describe(held, span, path, own[path], design[tile * TILE + path])
 
     return design_tiles

@@ -35,15 +35,20 @@ class Schedule(NamedTuple):
 
     dates: Array
     """Their numbers on the grid, from today to expiry."""
-    knots: list[int]
-    """The entries at which the rule is fitted, from the last to today's."""
+    knots: Array
+    """The entries at which the rule is fitted, from today's on, and then expiry's."""
     blank: Policy
     """It exercises only at expiry."""
     may_exercise_today: bool
 
     def served_by(self, knot: int) -> slice:
-        """The entries that follow its rule."""
-        return slice(next((each for each in self.knots if each < knot), -1) + 1, knot + 1)
+        """The entries that are exercised by its rule: it, and those back to the knot before."""
+        place = self.knots.searchsorted(knot)
+        return slice(self.knots[place - 1] + 1 if place else 0, knot + 1)
+
+    def hedged_by(self, knot: int) -> slice:
+        """The entries whose hedge is fitted with it: it, and those up to the next knot."""
+        return slice(knot, self.knots[self.knots.searchsorted(knot) + 1])
 
 
 def direction_of(monitoring: Monitoring) -> int:
@@ -94,7 +99,7 @@ def schedule_of(
     schedule = Schedule(
         dates, knots, Policy(rules, outlooks), bool(terms.at_any_time or monitoring.sees_today)
     )
-    for knot in knots:
+    for knot in knots[:-1] if len(knots) < len(dates) else ():
         for table in schedule.blank:
             table[schedule.served_by(knot)] = table[knot]
     return schedule
@@ -111,14 +116,14 @@ def _spreads(model: Dynamics, times: Array) -> tuple[Array, Array, Array]:
     return np.sqrt(steady), (usual - np.sqrt(steady)) / vol, usual
 
 
-def _knots(variances: Array, rates: Array, gaps: Array, regressions: float) -> list[int]:
+def _knots(variances: Array, rates: Array, gaps: Array, regressions: float) -> Array:
     """From the variance that is left on each date, and the growth and the interest to the next."""
-    knots = [len(gaps) - 1]
     if len(gaps) <= 2 * regressions:
-        return list(range(len(gaps)))[::-1]
+        return np.arange(len(variances))
+    knots = [len(gaps), len(gaps) - 1]
     while (knot := knots[-1]) > 0:
         most = variances[knot] + min(VARIANCE_GROWTH * variances[knot], variances[0] / regressions)
         room = CARRY_CHANGE * np.abs(rates[knot]) + RATE_CHANGE * gaps[knot]
         differs = (variances[:knot] > most) | (np.abs(rates[:knot] - rates[knot]) > room).any(axis=1)
         knots.append(int(np.flatnonzero(differs).max(initial=0)))
-    return knots
+    return np.array(knots[::-1])

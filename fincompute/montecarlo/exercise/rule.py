@@ -15,7 +15,7 @@ from numba.extending import intrinsic
 from fincompute.device.jit import Array, formula, on_gpu, routine
 from fincompute.device.precision import Real, quotient
 from fincompute.device.team import lanes, unsigned
-from fincompute.montecarlo.columns import QUARTER, TILE
+from fincompute.montecarlo.columns import QUARTER, TILE, read_lane, write_lane
 from fincompute.montecarlo.exercise.basis import (
     RANKED_WIDTHS,
     Contender,
@@ -132,14 +132,13 @@ def weighted_sum(_typing: Any, terms: Any, row: Any, start: Any) -> Any:
 
 @formula
 def _read_contender(cells: Array, rank: int, column: int) -> Contender:
-    own = cells[4 * QUARTER * rank :]
-    return Contender(own[column], own[column + QUARTER], own[column + 2 * QUARTER], own[column + 3 * QUARTER])
+    """The rows lie at constant distances, which shows the compiler that they do not overlap."""
+    return Contender(*read_lane(cells, column + TILE * rank))
 
 
 @formula
 def _write_contender(cells: Array, rank: int, column: int, entrant: Contender) -> None:
-    own = cells[4 * QUARTER * rank :]
-    own[column], own[column + QUARTER], own[column + 2 * QUARTER], own[column + 3 * QUARTER] = entrant
+    write_lane(cells, column + TILE * rank, entrant)
 
 
 @formula
@@ -168,12 +167,21 @@ def _write_ranking(cells: Array, column: int, ranking: Ranking) -> None:
     _write_contender(cells, 2, column, ranking.third)
 
 
+class Choice(NamedTuple):
+    moneyness: Real
+    terms: Terms
+    premium: Real
+    """Of waiting over exercise, as the rule estimates it."""
+    is_exercised: bool
+
+
 class Style(NamedTuple):
     """The formulas for a basket or one asset, or else for the best or the worst of several."""
 
     ranking_on: Callable[[Held, int, int], Ranking]
     """`(held, entry, path)`."""
-    terms_of: Callable[[Ranking, Real, Real], Terms]
+    choose: Callable[[Ranking, Array], Choice]
+    """`(ranking, rule)`."""
     roll_back: Callable[[Held, int, int, Array, Array], None]
     """`(held, first, end, cells, values)` takes the values, as of expiry, back through those entries."""
 
@@ -187,14 +195,19 @@ def _style(join: Any, terms_of: Any, read: Any, write: Any) -> Style:
         return ranking
 
     @formula
-    def earlier(value: Real, ranking: Ranking, rule: Array, growth: Real) -> Real:
-        zero = type(value)(0)
+    def choose(ranking: Ranking, rule: Array) -> Choice:
+        zero = rule.dtype.type(0)
         moneyness = rule[SIGN] * ranking.first.price - rule[STRIKE]
         terms = terms_of(ranking, moneyness, rule[USUAL_SPREAD])
         may_pay = (moneyness > zero) & (rule[INTEREST] * moneyness > rule[CARRY] * ranking.first.carry)
-        is_exercised = may_pay & (weighted_sum(terms.inside, rule, PREMIUM) < zero)
-        waiting = value - growth * weighted_sum(terms.hedges, rule, HEDGE)
-        return growth * moneyness if is_exercised else waiting
+        premium = weighted_sum(terms.inside, rule, PREMIUM)
+        return Choice(moneyness, terms, premium, may_pay & (premium < zero))
+
+    @formula
+    def earlier(value: Real, ranking: Ranking, rule: Array, growth: Real) -> Real:
+        choice = choose(ranking, rule)
+        waiting = value - growth * weighted_sum(choice.terms.hedges, rule, HEDGE)
+        return growth * choice.moneyness if choice.is_exercised else waiting
 
     @formula
     def in_registers(held: Held, first: int, end: int, _cells: Array, values: Array) -> None:
@@ -226,7 +239,7 @@ def _style(join: Any, terms_of: Any, read: Any, write: Any) -> Style:
                 for i in lanes(QUARTER):
                     own[i] = earlier(own[i], read(cells, i), rule, growth)
 
-    return Style(ranking_on, terms_of, over_rows)
+    return Style(ranking_on, choose, over_rows)
 
 
 POOLED = _style(pooled, lone_terms, _read_leader, _write_leader)
