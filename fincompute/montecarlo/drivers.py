@@ -1,6 +1,7 @@
 """How assets are correlated: each price's Brownian motion is a weighted sum of independent ones."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import combinations
 from typing import Any
 
@@ -31,7 +32,7 @@ def correlation_matrix(given: Any, count: int) -> Array:
                 f"one correlation for {count} assets must be from {lowest:.4g} to 1, not {values:g}"
             )
         return np.where(np.eye(count), 1.0, values)
-    correlation_factor(values)
+    mixing_of(values)  # which refuses one that is not symmetric, or has entries out of range
     if (least := np.linalg.eigvalsh(values)[0]) < -ROUNDING * count:
         raise InputError(
             f"no assets can have these correlations: their matrix has the eigenvalue {least:.3g}. Estimate "
@@ -57,7 +58,13 @@ def checked_correlation(given: Any, models: Sequence[Dynamics]) -> Array:
 
 def mixing_of(correlation: Array) -> Array:
     """By asset, its weights on the independent Brownian motions."""
-    factor, _ = correlation_factor(correlation)
+    return _mixing_of(correlation.tobytes(), len(correlation))
+
+
+@lru_cache(maxsize=8)
+def _mixing_of(entries: bytes, count: int) -> Array:
+    """Each batch of a run asks again."""
+    factor, _ = correlation_factor(np.frombuffer(entries).reshape(count, count))
     return np.asarray(factor / np.linalg.norm(factor, axis=1, keepdims=True))
 
 

@@ -39,7 +39,7 @@ from fincompute.montecarlo.task import PricingTask
 
 FIRST_PATH = 2**52
 """Beyond any that is priced."""
-PATHS_A_ROOT = 48
+PATHS_A_ROOT = 32
 """So many times the root of the paths to be priced. What a rule loses then falls with their error."""
 SWARM_TILES = range(4, 33)
 SWARM_BYTES = 2**28

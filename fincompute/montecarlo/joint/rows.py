@@ -20,6 +20,8 @@ class JointSteps(NamedTuple):
     """By scenario and asset: its weights on the independent Brownian motions."""
     compensations: Array
     """By scenario, asset and date: what to add to the state's x for ln(price / forward)."""
+    twins: Array
+    """By scenario and asset: the first scenario in which it takes the same steps, as under another rate."""
     kinds: Array
     """By asset: the number of its kind of step, that step's `state_width`, and its `row_count`."""
 

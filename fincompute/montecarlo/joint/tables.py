@@ -52,8 +52,23 @@ def joint_steps(task: PricingTask, scenarios: Sequence[Scenario]) -> tuple[Joint
         (kind, step.state_width, step.row_count)
         for kind, step in zip(kinds_of(task)[1], path_steps, strict=True)
     ]
-    joint = JointSteps(steps, mixing.astype(dtype), compensations.astype(dtype), np.array(kinds))
+    joint = JointSteps(
+        steps, mixing.astype(dtype), compensations.astype(dtype), _twins(scenarios, mixing), np.array(kinds)
+    )
     return joint, np.exp(growths).astype(dtype)
+
+
+def _twins(scenarios: Sequence[Scenario], mixing: Array) -> Array:
+    firsts: dict[tuple[object, ...], int] = {}
+    return np.array(
+        [
+            [
+                firsts.setdefault((asset, id(model), each.elapsed, mixing[number, asset].tobytes()), number)
+                for asset, (model, _) in enumerate(each.assets)
+            ]
+            for number, each in enumerate(scenarios)
+        ]
+    )
 
 
 def _market_first(mixing: Array) -> Array:

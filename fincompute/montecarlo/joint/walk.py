@@ -58,11 +58,9 @@ def keep_for_exercise(state: Array, compensation: Real, place: tuple[int, int, i
 
 
 @formula
-def keep_joint_date(joint: JointSteps, place: tuple[int, int, int], tile: TileRows, rows: JointRows) -> None:
-    scenario, asset, date = place
-    state = tile.state[scenario, asset]
-    if date < rows.relatives.shape[2]:
-        keep_for_exercise(state[: joint.kinds[asset, 1]], joint.compensations[place], place, rows)
+def keep_joint_date(state: Array, joint: JointSteps, place: tuple[int, int, int], rows: JointRows) -> None:
+    if place[2] < rows.relatives.shape[2]:
+        keep_for_exercise(state[: joint.kinds[place[1], 1]], joint.compensations[place], place, rows)
 
 
 @formula
@@ -75,7 +73,7 @@ def walk_together(
     start_rows(key, steps, bridge, tile)
     for scenario in range(scenarios):
         for asset in range(assets):
-            keep_joint_date(joint, (scenario, asset, 0), tile, rows)
+            keep_joint_date(tile.state[scenario, asset], joint, (scenario, asset, 0), rows)
     for step, date in enumerate(steps.dates):
         draw_step(key, step, mirrored, bridge, tile.outline, tile.normals)
         for asset in range(assets):
@@ -84,18 +82,20 @@ def walk_together(
             normals = tile.normals[asset]
             own_key = with_draw(for_asset(key, asset), step)
             for scenario in range(scenarios):
-                state = tile.state[scenario, asset][: joint.kinds[asset, 2]]
-                mix(joint.mixing[scenario, asset], rows.by_asset, normals[0])
-                hooks(
-                    STEP - joint.kinds[asset, 0],
-                    own_key,
-                    steps.constants[scenario, asset, step],
-                    normals,
-                    state,
-                )
+                twin = joint.twins[scenario, asset]
+                state = tile.state[twin, asset][: joint.kinds[asset, 2]]
+                if twin == scenario:
+                    mix(joint.mixing[scenario, asset], rows.by_asset, normals[0])
+                    hooks(
+                        STEP - joint.kinds[asset, 0],
+                        own_key,
+                        steps.constants[scenario, asset, step],
+                        normals,
+                        state,
+                    )
                 if date:
                     keep_date(state, steps, (scenario, asset, date), tile)
-                    keep_joint_date(joint, (scenario, asset, date), tile, rows)
+                    keep_joint_date(state, joint, (scenario, asset, date), rows)
 
 
 @formula
