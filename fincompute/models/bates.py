@@ -11,12 +11,21 @@ from fincompute.device.jit import Array, formula
 from fincompute.device.maths import exp, expm1, sincos
 from fincompute.device.precision import Real, quotient, sqrt
 from fincompute.models.clock import CALENDAR, Clock
-from fincompute.models.heston import Heston, HestonStep, Variance, integrated_variance, quadratic_exponential
+from fincompute.models.heston import (
+    Heston,
+    HestonStep,
+    Variance,
+    area_share,
+    diluted,
+    integrated_variance,
+    next_moments,
+    quadratic_exponential,
+    split_driver,
+)
 from fincompute.models.heston import constants as variance_constants
 from fincompute.models.heston import has_moment as diffusion_has_moment
 from fincompute.models.heston import log_cf as diffusion_log_cf
 from fincompute.models.heston import read_step as read_diffusion_step
-from fincompute.models.heston import split as split_diffusion
 from fincompute.models.model import (
     ANY_SIGN,
     POSITIVE,
@@ -123,23 +132,25 @@ def advance(state: Reals, normals: Reals, jumps: Real, step: JumpStep) -> tuple[
 
 
 @formula
-def with_own_jumps(z: Real, variance: Real, z_jump: Real, jumps: Real, step: JumpStep) -> Real:
-    """The one normal of `with_jumps`, from one for a diffusion of about this variance and one for the jumps.
-
-    So the size of a jump owes nothing to another asset.
-    """
-    real = type(z)
+def own_share(area: Real, variance: Real, jumps: Real, step: JumpStep) -> Real:
+    """The `area_share` of a diffusion of about this variance, and the sizes of any jumps."""
+    real = type(area)
     jump_variance = jumps * step.variance_j
-    share = quotient(jump_variance, variance + jump_variance + real(1e-30))
-    return sqrt(max(real(1) - share, real(0))) * z + sqrt(share) * z_jump
+    return quotient(area * variance + jump_variance, variance + jump_variance + real(1e-30))
 
 
 @formula
 def split(state: Reals, normals: Reals, jumps: Real, step: JumpStep) -> Reals:
     v = state[1]
-    z_v, z_x = split_diffusion(state, normals, jumps, step.diffusion)
-    variance = step.diffusion.independence * integrated_variance(v, v, step.diffusion)
-    return z_v, with_own_jumps(z_x, variance, normals[2], jumps, step), normals[3]
+    diffusion = step.diffusion
+    z_v, z_x = split_driver(normals, diffusion)
+    mean, spread = next_moments(v, diffusion)
+    variance = diffusion.independence * integrated_variance(v, mean, diffusion)
+    return (
+        z_v,
+        diluted(z_x, normals[2], own_share(area_share(mean, spread), variance, jumps, step)),
+        normals[3],
+    )
 
 
 @dataclass(frozen=True)

@@ -148,9 +148,42 @@ def advance(state: Reals, normals: Reals, _variate: Real, step: HestonStep) -> t
 
 
 @formula
-def split(_state: Reals, normals: Reals, _variate: Real, step: HestonStep) -> Reals:
+def next_moments(v: Real, step: HestonStep) -> tuple[Real, Real]:
+    """The mean and the variance of the next variance."""
+    return v + (step.refill - step.reversion * v), step.spread_v * v + step.spread
+
+
+@formula
+def area_share(mean: Real, variance: Real) -> Real:
+    """How much of x's own variance the ends of its Brownian motion do not explain, from `next_moments`.
+
+    It is the Levy area between the price and its vol, which owes nothing to another asset. Without it, two
+    assets' covariance would be too high by a term of the first order in the step. Its odds tend to
+    Andersen's psi / 16 in a short step. Where v is near 0, they are fitted to exact paths of the variance.
+    """
+    real = type(mean)
+    unevenness = quotient(variance, mean * mean + variance + real(1e-30))
+    area = unevenness * (real(1) + real(1.5) * unevenness)
+    return quotient(area, real(16) * (real(1) - unevenness) + area)
+
+
+@formula
+def diluted(z: Real, z_own: Real, share: Real) -> Real:
+    """A normal that has this share of its variance from the second."""
+    real = type(z)
+    return sqrt(max(real(1) - share, real(0))) * z + sqrt(share) * z_own
+
+
+@formula
+def split_driver(normals: Reals, step: HestonStep) -> tuple[Real, Real]:
     """The price's Brownian motion is rho times the variance's, and the rest is independent of that."""
     return turned(normals[0], normals[1], step.rho, sqrt(step.independence))
+
+
+@formula
+def split(state: Reals, normals: Reals, _variate: Real, step: HestonStep) -> Reals:
+    z_v, z_x = split_driver(normals, step)
+    return z_v, diluted(z_x, normals[2], area_share(*next_moments(state[1], step)))
 
 
 @dataclass(frozen=True)
@@ -171,7 +204,7 @@ class Heston(Model, name="heston"):
         state_width=2,
         normals=2,
         vol_powers={"v0": 2, "theta": 2},
-        driver=Driver(split, normals=2),
+        driver=Driver(split, normals=3),
     )
     bridge_order = 2
 

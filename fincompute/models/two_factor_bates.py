@@ -7,9 +7,18 @@ from typing import Any, NamedTuple
 from fincompute.device.jit import Array, formula
 from fincompute.device.precision import Real, quotient, sqrt
 from fincompute.models import bates, heston
-from fincompute.models.bates import Bates, JumpDiffusion, JumpStep
+from fincompute.models.bates import Bates, JumpDiffusion, JumpStep, own_share
 from fincompute.models.clock import CALENDAR, Clock
-from fincompute.models.heston import Heston, HestonStep, Variance, integrated_variance, quadratic_exponential
+from fincompute.models.heston import (
+    Heston,
+    HestonStep,
+    Variance,
+    area_share,
+    diluted,
+    integrated_variance,
+    next_moments,
+    quadratic_exponential,
+)
 from fincompute.models.model import Driver, Feller, Key, PathStep, Reals, Transform, parameter_of, turned
 
 
@@ -84,14 +93,17 @@ def split(state: Reals, normals: Reals, jumps: Real, step: TwoFactorStep) -> Rea
     """Each variance's Brownian motion has a part in the price's, by its size and its rho."""
     _, v, w = state
     first = step.first.diffusion
-    variance_v = integrated_variance(v, v, first)
-    variance_w = integrated_variance(w, w, step.second)
+    mean_v, spread_v = next_moments(v, first)
+    mean_w, spread_w = next_moments(w, step.second)
+    variance_v = integrated_variance(v, mean_v, first)
+    variance_w = integrated_variance(w, mean_w, step.second)
     part_v = first.rho * sqrt(variance_v)
     part_w = step.second.rho * sqrt(variance_w)
     own = first.independence * variance_v + step.second.independence * variance_w
     z_x, both = _turned_towards(normals[0], normals[1], sqrt(own), sqrt(part_v * part_v + part_w * part_w))
     z_v, z_w = _turned_towards(both, normals[2], part_v, part_w)
-    return z_v, z_w, bates.with_own_jumps(z_x, own, normals[3], jumps, step.first), normals[4]
+    share = own_share(area_share(mean_v + mean_w, spread_v + spread_w), own, jumps, step.first)
+    return z_v, z_w, diluted(z_x, normals[3], share), normals[4]
 
 
 def _of_second(name: str, **changes: Any) -> Any:

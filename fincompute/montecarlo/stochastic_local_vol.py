@@ -117,7 +117,7 @@ class LeveredHeston(LocalVol):
     """By stretch: ln E[v | x], by step and node."""
 
     path_step = PathStep(
-        advance, read_step, state_width=2, normals=2, vol_powers={}, tabled=3, driver=Driver(split, normals=2)
+        advance, read_step, state_width=2, normals=2, vol_powers={}, tabled=3, driver=Driver(split, normals=3)
     )
 
     def __repr__(self) -> str:
