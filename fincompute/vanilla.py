@@ -103,11 +103,9 @@ def price(
     market = _market(fit, spot, tau, rate, dividend)
     options = {"strike": strike, "tau": tau, "kind": kind, **market}
     allowed = None if isinstance(tolerance, str) and tolerance == "auto" else checked_tolerance(tolerance)
-    if type(law) is BlackScholes and isinstance(exercise, str) and exercise == "american":
-        is_plain = (
-            fit is None and cash_dividends is None and not allowed and terms is None and method == "auto"
-        )
-        if is_plain and device in ("auto", "cpu") and (quick := _early().quick_price(law.sigma, **options)):
+    if type(model) is BlackScholes and isinstance(exercise, str) and exercise == "american":
+        is_plain = cash_dividends is None and allowed is None and terms is None and method == "auto"
+        if is_plain and device in ("auto", "cpu") and (quick := _early().quick_price(model.sigma, **options)):
             return quick
     request = _request(options, exercise, cash_dividends, fit, method, device)
     if request and terms is not None:

@@ -1,14 +1,16 @@
 """Quotes as European vols, and those among them that their neighbours show to be wrong."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fincompute.american import Vanillas, implied_vols
 from fincompute.fourier.vols import black_time_values, implied_total_vols
 from fincompute.market.arrays import Flags, Floats, Integers, run_starts
 from fincompute.market.forwards.estimation import Forwards
 from fincompute.market.quotes.snapshots import FileSnapshots
+
+if TYPE_CHECKING:
+    from fincompute.american import Vanillas
 
 SPIKE = 0.1
 """How far, as a share, a vol must stand from both its neighbours' for an arbitrage to be put down to it."""
@@ -68,8 +70,10 @@ def european_smile(snapshots: FileSnapshots, forwards: Forwards, rows: Integers)
     return smile, (smile.time_value - quoted) * unit
 
 
-def _remove_premiums(smile: Smile, options: Vanillas, unit: Floats, rows: Integers) -> None:
+def _remove_premiums(smile: Smile, options: "Vanillas", unit: Floats, rows: Integers) -> None:
     """Give these quotes the vols at which the American pricer reproduces them, in place."""
+    from fincompute.american import implied_vols  # European quotes need not wait for it
+
     price = smile.time_value[rows] * unit + options._replace(is_american=False).least_price
     vol = implied_vols(options, price, tolerance=GRID_TOLERANCE, last_step=LAST_VOL_STEP)
     smile.exercised[rows] = (smile.total_vol[rows] > 0) & ~(vol > 0)

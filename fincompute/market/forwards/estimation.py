@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fincompute.american import premiums
 from fincompute.fourier.vols import implied_total_vols
 from fincompute.market.arrays import Flags, Floats, run_starts
 from fincompute.market.forwards.carry import Carry
@@ -180,6 +179,8 @@ class _AmericanGaps:
 
     def _premiums(self, curve: ForwardCurve, spot: Floats, vol: Floats) -> Floats:
         """A row for the calls, and one for the puts. A pair that has no vol has no premiums."""
+        from fincompute.american import premiums  # European quotes need not wait for it
+
         slices = np.tile(self.pairs.slice, 2)
         is_call = np.repeat([True, False], len(vol))
         options = self.inputs.carry(curve, spot).options(slices, np.tile(self.pairs.strike, 2), is_call)
