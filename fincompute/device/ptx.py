@@ -17,15 +17,18 @@ _REGISTERS = {
 }
 
 
-def instruction(opcode: str, kind: Any, operands: int = 1) -> Callable[..., Any]:
-    """A PTX instruction with no side effects, whose result and one or two operands have this numba type."""
+def instruction(opcode: str, kind: Any, operands: int = 1, stays: bool = False) -> Callable[..., Any]:
+    """A PTX instruction whose result and one or two operands have this numba type.
+
+    The compiler may move it, or drop it if it is not used, unless it `stays`.
+    """
     text = f"{opcode} {', '.join(f'${place}' for place in range(operands + 1))};"
     constraints = "=" + ",".join(_REGISTERS[kind] * (operands + 1))
 
     def build(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         register = context.get_value_type(kind)
-        code = ir.InlineAsm(ir.FunctionType(register, [register] * operands), text, constraints)
-        return builder.call(code, arguments, attrs=("readnone", "nounwind"))
+        code = ir.InlineAsm(ir.FunctionType(register, [register] * operands), text, constraints, stays)
+        return builder.call(code, arguments, attrs=() if stays else ("readnone", "nounwind"))
 
     def unary(_typing: Any, x: Any) -> Any:
         return kind(kind), build

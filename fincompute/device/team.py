@@ -11,7 +11,8 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from fincompute.device.jit import formula
+from fincompute.device.jit import formula, in_hardware
+from fincompute.device.ptx import instruction
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -34,6 +35,19 @@ A member gets the same indices in every loop, so it can read what it wrote at th
 @formula
 def unsigned(index: int) -> Any:
     """A subscript that is known not to be negative, so that it is not tested for counting from the end."""
+    return np.uint64(index)
+
+
+_copy = instruction("mov.u32", types.uint32, stays=True)
+
+
+@in_hardware(formula(lambda index: np.uint64(_copy(np.uint32(index)))))
+@formula
+def afresh(index: int) -> Any:
+    """An `unsigned` subscript below 2^32, from which a GPU works out addresses only where it is taken.
+
+    Otherwise it would work them out before any loop around that place, and keep them in registers throughout.
+    """
     return np.uint64(index)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from fincompute.device.jit import Array, formula, routine, summation
 from fincompute.device.launch import TeamKernel
-from fincompute.device.team import lanes, leads, sync, team_sum, unsigned
+from fincompute.device.team import afresh, lanes, leads, sync, team_sum, unsigned
 from fincompute.models.model import Key
 from fincompute.montecarlo.columns import HALF, TILE
 from fincompute.montecarlo.draws import PathRange, item_range
@@ -48,18 +48,18 @@ class Tally(NamedTuple):
 
 
 @formula
-def observe_group(
-    hooks: Any, key: Key, views: ViewTable, payoffs: Payoffs, number: int, tile: TileRows
+def observe_asset(
+    hooks: Any, key: Key, views: ViewTable, payoffs: Payoffs, place: tuple[int, int], tile: TileRows
 ) -> None:
-    """Fill the tile's `statistics` and `alive`."""
-    for view in range(np.int32(len(views.rows))):
-        watched = unsigned(views.scenarios[view]), unsigned(0)
-        bump = views.bumps[number, view]
-        is_repeat = view > 0 and views.scenarios[view] == views.scenarios[view - 1]
-        rows = UnderlyingRows(
-            key, tile.log_returns[watched], tile.variances[watched], bump, type(bump)(0), is_repeat
-        )
-        observe_view(hooks, rows, payoffs, number, view, tile)
+    """Fill the tile's `statistics` and `alive`, for the group and the view at that place."""
+    number, view = place
+    watched = unsigned(views.scenarios[view]), unsigned(0)
+    bump = views.bumps[place]
+    is_repeat = view > 0 and views.scenarios[view] == views.scenarios[unsigned(np.int64(view) - 1)]
+    rows = UnderlyingRows(
+        key, tile.log_returns[watched], tile.variances[watched], bump, type(bump)(0), is_repeat
+    )
+    observe_view(hooks, rows, payoffs, number, view, tile)
 
 
 @routine
@@ -155,6 +155,13 @@ def clear_today(tile: TileRows) -> None:
                 fill(tile.variances[scenario, asset, 0], 0.0)
 
 
+@formula
+def tile_of(scratch: TileRows, item: int, slot: int, is_kept: bool) -> TileRows:
+    """Each stage takes its own, so that a GPU does not keep one's addresses in registers through another."""
+    own = afresh(slot)
+    return rows_of(scratch, own, afresh(item) if is_kept else own, own, own)
+
+
 @cache
 def pricing_kernel(walk: Walk) -> TeamKernel:
     """The kernel around one of the two loops of `montecarlo.walk`."""
@@ -173,21 +180,22 @@ def pricing_kernel(walk: Walk) -> TeamKernel:
         sums: Array,
     ) -> None:
         """Fill `sums[item]`. To keep the paths, give the log returns a part for each item, not each slot."""
-        own = unsigned(slot)
-        kept = unsigned(item) if len(scratch.log_returns) == len(sums) else own
-        tile = rows_of(scratch, own, kept, own, own)
-        clear_today(tile)
+        is_kept = len(scratch.log_returns) == len(sums)
+        clear_today(tile_of(scratch, item, slot, is_kept))
 
         start, stop = item_range(paths, item)
         replicate = item % paths.replicates
         first = start
         while first < stop:
             key = Key(paths.seed, first, 0, replicate)
-            walk(hooks, key, paths.mirrored, steps, bridge, tile)
+            walk(hooks, key, paths.mirrored, steps, bridge, tile_of(scratch, item, slot, is_kept))
             tally = tally_of(paths, item, first)
             for number in range(np.int32(len(payoffs.groups))):
-                observe_group(hooks, key, views, payoffs, unsigned(number), tile)
-                add_group(views, payoffs, unsigned(number), tally, tile, sums[unsigned(item)])
+                for view in range(np.int32(len(views.rows))):
+                    tile = tile_of(scratch, item, slot, is_kept)
+                    observe_asset(hooks, key, views, payoffs, (afresh(number), afresh(view)), tile)
+                tile = tile_of(scratch, item, slot, is_kept)
+                add_group(views, payoffs, afresh(number), tally, tile, sums[afresh(item)])
             first += TILE
 
     return price_tiles

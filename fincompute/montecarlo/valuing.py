@@ -95,7 +95,7 @@ def observe_view(
     real = payoffs.spots.dtype.type
     group = read_group(payoffs.groups[number])
     statistic = payoffs.statistics[number, view]
-    is_gathered = rows.is_repeat and statistic == payoffs.statistics[number, view - 1]
+    is_gathered = rows.is_repeat and statistic == payoffs.statistics[number, np.int64(view) - 1]
     spot = payoffs.spots[number]
     bump = rows.bump
     log_bump = log1p(bump - real(1))
@@ -125,7 +125,7 @@ def observe_view(
             bump=bump,
             log_bump=log_bump,
         )
-        look = unsigned(view + coarse * len(payoffs.smooth))
+        look = unsigned(np.int64(view) + coarse * len(payoffs.smooth))
         out = tile.statistics[look]
         alive = tile.alive[look]
         chance_in_force(statistic, paths, alive)
