@@ -24,6 +24,8 @@ class Chart(NamedTuple):
     name: str
     note: str
     panels: Sequence[Panel]
+    precedes: str = ""
+    """The name of a table, if it is to stand just above that and not after them all."""
 
 
 class Table(NamedTuple):

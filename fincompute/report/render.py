@@ -20,7 +20,7 @@ from fincompute.core.paths import expanded
 from fincompute.report.base import Report, Selection
 from fincompute.report.drawing import COLUMNS, figure_of, house_style
 from fincompute.report.opening import report_of
-from fincompute.report.page import Chart, Panel, as_text, is_numeric
+from fincompute.report.page import Chart, Panel, Table, as_text, is_numeric
 from fincompute.store.files import Location
 
 SIGNATURE = b'<meta name="generator" content="fincompute'
@@ -93,7 +93,7 @@ def write_report(
         charts = _charts_of(report)
     tables = [table for table in page.tables if len(table.rows)]
     details = [table for table in page.details if len(table.rows)]
-    parts = [*tables, *charts, *details]
+    parts = [*_in_order(tables, charts), *details]
     with house_style():
         html = templates.get_template("page.html").render(
             page=page, parts=parts, store=report.name, made_by=report.provenance(), version=__version__
@@ -118,6 +118,12 @@ def _needing_every_variable(report: Report) -> Iterator[None]:
 
 def _charts_of(report: Report) -> list[Chart]:
     return [chart for chart in report.charts() if chart.panels]
+
+
+def _in_order(tables: list[Table], charts: list[Chart]) -> list[Table | Chart]:
+    places = {table.name: place for place, table in enumerate(tables)}
+    placed = [(places.get(chart.precedes, len(tables)), chart) for chart in charts]
+    return [part for _, part in sorted([*placed, *enumerate(tables)], key=lambda each: each[0])]
 
 
 def _columns(chart: Chart) -> int:

@@ -90,6 +90,16 @@ def test_later_prices_never_change_an_earlier_forecast(portfolio, settings):
     assert others[0]["var"][-1] != original["var"][-1]
 
 
+def test_a_forecast_that_no_longer_sees_a_gap_is_as_if_there_had_been_none():
+    holed = PRICES.copy()
+    holed.iloc[:100, 1] = np.nan
+    whole, result = (fc.backtest_var(VALUES, each, window=250) for each in (PRICES, holed))
+    for name in ("var", "es", "loss"):
+        np.testing.assert_allclose(result[name][400:], whole[name][400:], rtol=1e-6)
+    np.testing.assert_allclose(result["loss"], whole["loss"])
+    assert (result["var"][:50] != whole["var"][:50]).all()
+
+
 def test_a_stock_is_held_while_it_has_prices():
     prices = PRICES.copy()
     prices.iloc[:500, 0], prices.iloc[800:, 1] = np.nan, np.nan

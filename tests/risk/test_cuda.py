@@ -15,7 +15,7 @@ pytestmark = pytest.mark.cuda
 SETTINGS = {
     "factors": {"model": "factor", "factors": 1, "dtype": "float64"},
     "stratified t": {"model": "t", "sampling": "importance"},
-    "historical": {"horizon": [1, 2]},
+    "historical": {"horizon": [1, 2], "group_by": "kind", "position_scenarios": True},
 }
 
 

@@ -143,6 +143,13 @@ def test_a_position_with_no_prices_is_named():
             fc.value_at_risk({"S0000": 1, "NEW": 1}, prices=prices)
 
 
+def test_a_date_after_the_last_price_is_flagged_or_refused():
+    [flag] = fc.value_at_risk(VALUES, prices=PRICES[:900], date=PRICES.index[902]).attrs["repairs"]
+    assert flag.startswith(f"The prices end on {PRICES.index[899].date()}")
+    with pytest.raises(fc.InputError, match="says nothing of the risk on that date"):
+        fc.value_at_risk(VALUES, prices=PRICES[:900], date=PRICES.index[920])
+
+
 def test_quantities_are_valued_on_the_date():
     shares = pd.DataFrame({"symbol": PRICES.columns, "quantity": VALUES})
     dated = fc.value_at_risk(shares, prices=PRICES, date=PRICES.index[900])

@@ -36,6 +36,19 @@ def test_an_estimated_diffusion_covers_the_truth_at_its_rate():
     assert result["var_stderr"] > 4 * result["var_sampling_stderr"]
 
 
+def test_an_options_interval_follows_how_its_loss_grows_with_the_vol():
+    prices = made_prices(1, 1300)
+    spot = prices.iloc[-1, 0]
+
+    def width(quantity, strike, days):
+        put = {"symbol": ["S0000"], "kind": "put", "quantity": quantity, "strike": strike * spot, "vol": 0.3}
+        result = fc.value_at_risk(pd.DataFrame(put).assign(tau=days / 252), prices=prices, horizon=5)
+        return float((result["var_high"] - result["var_low"]) / result["var"])
+
+    assert width(1, 1.0, 5) < 1e-6  # it can lose its premium, and no more
+    assert width(-1, 0.85, 20) > 1.5 * width(-1, 2.0, 20)  # the second is as good as the stock
+
+
 def test_the_page_says_what_the_intervals_leave_out():
     given = fc.value_at_risk([1], fc.GBM(0.2), trials=1000)
     assert given["var_stderr"] == given["var_sampling_stderr"]

@@ -221,6 +221,21 @@ def test_var_is_that_of_the_newest_fit(desk, tmp_path):
     assert minutes(xr.open_zarr(desk.store, group="risk", chunks=None).time) == [0, 0, 2, 2, 2]
 
 
+def test_a_store_of_its_own_keeps_the_whole_var_with_its_stresses(desk, tmp_path):
+    (book := tmp_path / "book.csv").write_text(BOOK)
+    settings = {
+        "var": {"portfolio": book, "trials": 2**12, "stress": True},
+        "var_store": tmp_path / "var.zarr",
+    }
+    for number in (0, 1):
+        desk.drop(number)
+        reported = part(desk.run(**settings), "estimate")
+    kept = fc.open_results(tmp_path / "var.zarr", superseded=True)
+    assert kept["var"] == reported["var"].item()
+    assert kept["stress_worst_pnl"] < 0
+    assert kept["history_superseded"].values.tolist() == [True, False]
+
+
 def test_a_var_that_fails_is_an_alert_and_keeps_the_fits(desk, tmp_path):
     (book := tmp_path / "book.csv").write_text(BOOK.replace("SPXW", "NDX"))
     desk.drop(0)

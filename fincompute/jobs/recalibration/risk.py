@@ -27,7 +27,9 @@ def value_at_risk(
     """
     assert job.var
     fits = _newest_fits(job, finder, symbols, new)
-    result = yield from job.var.model_copy(update={"device": job.device, "fits": tuple(fits)}).plan()
+    var = job.var.model_copy(update={"device": job.device, "store": job.var_store, "fits": tuple(fits)})
+    with var.running():
+        result = yield from var.plan()
     day = np.datetime64(result.attrs["date"])
     alerts = [
         Alert("doubtful-fit", fit.symbol, job.var_model, fit.time, " ".join(cautions))

@@ -52,6 +52,8 @@ class RecalibrationSettings(HistoryJob):
     """What raises an alert."""
     var: VarJob | None = None
     """A value at risk to compute from the newest fits, after any run that adds or retracts one."""
+    var_store: StorePath | None = Field(default=None, exclude=True)
+    """A store of its own for that value at risk, which keeps its whole results as a daily history."""
 
     @model_validator(mode="after")
     def _is_usable(self) -> Self:
@@ -64,8 +66,12 @@ class RecalibrationSettings(HistoryJob):
         if Path(self.store).is_relative_to(self.folder.resolve()) and not self.store.endswith(".zarr"):
             raise ValueError("store must lie outside the inbox, or have a name that ends in .zarr")
         check_outside(self.store, self.folder, self.archive)
+        if self.var_store and (not self.var or self.var_store == self.store):
+            raise ValueError("var_store needs a [var] table, and another path than store")
         if self.var:
-            if own := self.var.model_fields_set & {"store", "calibration", "fits", "device", "schedule"}:
+            if self.var.store:
+                raise ValueError("var.store cannot be set. Name its store var_store, outside the table")
+            if own := self.var.model_fields_set & {"calibration", "fits", "device", "schedule"}:
                 raise ValueError(f"var.{min(own)} cannot be set: it is the recalibration's own")
             if self.var_model not in [settings.model for settings in self.fit_settings]:
                 raise ValueError(f"var.calibration_model must be one of {', '.join(self.model)}")

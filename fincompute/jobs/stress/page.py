@@ -50,7 +50,7 @@ class StressReport(Report):
             Table("stresses", note, _listed(self.of_kinds("shock", "replay"))),
             Table(
                 "worst past days",
-                f"As they were, at no other vol. {note}",
+                f"As they were, and not scaled to today's vol. {note}",
                 _listed(self.of_kinds("worst day")),
             ),
             Table("stress grid", f"Every spot and every vol moves. {note}", _grid(self.grid)),
@@ -76,8 +76,11 @@ def _listed(stresses: xr.Dataset) -> pd.DataFrame:
         for group in first.T if first.sizes["group"] <= MOST_GROUPS else ():
             table[f"{columns[0]} {group['group'].item()}"] = list(map(amount, group.values))
     by_position = stresses["position_pnl"].values
-    table["worst position"] = stresses["position"].values[by_position.argmin(axis=1)]
-    table["its profit"] = list(map(amount, by_position.min(axis=1)))
+    lowest = by_position.min(axis=1)
+    table["worst position"] = np.where(
+        lowest < 0, stresses["position"].values[by_position.argmin(axis=1)], ""
+    )
+    table["its profit"] = [amount(each) if each < 0 else "" for each in lowest]
     return table
 
 

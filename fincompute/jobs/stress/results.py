@@ -15,6 +15,8 @@ from fincompute.jobs.var.results import VAR
 from fincompute.risk.book.marking import MarkedBook
 from fincompute.risk.stress.stresses import Stresses
 
+ROUNDING = 1e-13
+"""Of the book's size. An option that is priced anew at the same spot and vol may be so far off."""
 EACH = ("stress",)
 VARIABLES = {
     "stress": Variable("stress", dims=EACH),
@@ -46,6 +48,7 @@ def stress_dataset(
     }
     values |= {name: values[name].astype("datetime64[ns]") for name in ("start", "end")}
     profits = 0.0 - np.hstack([each.losses for each in found]).T
+    profits[np.abs(profits) < ROUNDING * np.abs(book.exposure).sum()] = 0.0
     totals = profits.sum(axis=1)
     values = {"stress": names, "pnl": totals, **values} | {
         "worst_pnl": totals.min(),

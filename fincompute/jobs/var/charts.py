@@ -18,7 +18,8 @@ MOST_DATES = 4
 
 def history_chart(days: xr.Dataset, case_name: str) -> Chart:
     note = f"The {case_name} figures, as each day's run gave them, with the VaR's interval."
-    return Chart("history", note, [Panel("VaR and expected shortfall", partial(_history, days), wide=True)])
+    panel = Panel("VaR and expected shortfall", partial(_history, days), wide=True)
+    return Chart("history", note, [panel], precedes="latest days")
 
 
 def loss_chart(grid: xr.Dataset) -> Chart:

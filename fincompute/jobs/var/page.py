@@ -74,12 +74,13 @@ class VarReport(Report):
 
     def page(self) -> Page:
         pages = [self._own_page(), *self._history_pages(), *(each.page() for each in self.sections.values())]
+        estimates, *contributions = pages[0].tables
         return Page(
             "Value at risk",
             " ".join(page.answer for page in pages),
             {name: value for page in pages for name, value in page.headlines.items()},
             [flag for page in reversed(pages) for flag in page.flags],  # a failed test before any repair
-            [table for page in pages for table in page.tables],
+            [estimates, *(table for page in pages[1:] for table in page.tables), *contributions],
             [table for page in pages for table in page.details],
         )
 
@@ -140,7 +141,8 @@ class VarReport(Report):
         if self.history is not None:
             yield history_chart(self.history, case_name(self.lead))
         for section in self.sections.values():
-            yield from section.charts()
+            first = next(table.name for table in section.page().tables if len(table.rows))
+            yield from (chart._replace(precedes=first) for chart in section.charts())
         yield loss_chart(self.grid)
         yield contribution_chart(self.lead, case_name(self.lead))
 

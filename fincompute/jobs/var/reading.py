@@ -162,8 +162,19 @@ def marked_book(job: PortfolioJob, read: PricedPortfolio, stored: StoredFits, da
     vols = vol_histories(job, portfolio, history, surfaces_of(job, stored), days)
     book = MarkedBook(portfolio, spots, moment, fits, vols)
     book.as_written = as_written
-    doubts = (*mark_doubts(book, history), *_stale(fits, book.day), *book.doubts())
+    doubts = (
+        *_unpriced(job.date, history, fits),
+        *mark_doubts(book, history),
+        *_stale(fits, book.day),
+        *book.doubts(),
+    )
     return MarkedInput(book, fits, (*portfolio.repairs, *doubts, *(history.repairs if history else ())))
+
+
+def _unpriced(date: str | None, history: PriceHistory | None, fits: Mapping[str, UnderlyingFit]) -> list[str]:
+    if date and history and not fits and np.busday_count(history.dates[-1] + 1, np.datetime64(date) + 1) > 0:
+        return [f"The prices end on {history.dates[-1]}, so any move from then to {date} is left out"]
+    return []
 
 
 def _stale(fits: Mapping[str, UnderlyingFit], day: np.datetime64) -> list[str]:

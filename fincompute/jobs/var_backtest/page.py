@@ -69,7 +69,7 @@ class VarBacktestReport(Report):
             "exception rate": f"{days['exception'].mean():.2%}",
             f"exceptions in the latest {min(len(days), BASEL_DAYS)}": result["basel_exceptions"].item(),
             "Basel zone": zone,
-            "realised shortfall over forecast": result["es_ratio"].item(),
+            "realised shortfall over forecast": formatted([result["es_ratio"].item()], ".2f")[0],
         }
         if is_actual:
             headlines["exceptions by the positions' own loss"] = result["hypothetical_exceptions"].item()

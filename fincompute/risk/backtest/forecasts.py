@@ -103,10 +103,20 @@ class VarBacktest:
                 f"{history.source} allows forecasts from {earliest} to {latest}, but no position is held "
                 "then. Check the positions' dates and expiries."
             )
-        self._steady = None
-        if self.rolls and len(holdings.books) == 1 and not holdings.has_gaps:
+        self._steady, self._steady_from = self._steady_book()
+
+    def _steady_book(self) -> tuple[SteadyBook | None, int]:
+        """The book, if it is of unchanging values, and the first forecast from which on none sees a gap."""
+        holdings = self.holdings
+        if self.rolls and len(holdings.books) == 1:
             [values], [quantities] = holdings.amounts(self.spells[:1])
-            self._steady = None if quantities.any() else SteadyBook(values, holdings.marks)
+            gaps = np.flatnonzero(np.isnan(holdings.returns).any(axis=0)) if holdings.has_gaps else ()
+            first = (
+                int(np.searchsorted(self.days, gaps[-1] + self.settings.memory, "right")) if len(gaps) else 0
+            )
+            if not quantities.any() and first < len(self.days):
+                return SteadyBook(values, holdings.marks), first
+        return None, len(self.days)
 
     def _can_mark(self, days: Array) -> Array:
         """An option with no vol of its own is held only while its history of vols has one."""
@@ -141,44 +151,52 @@ class VarBacktest:
     def compute(self, device_name: str, seed: int, batch: range) -> dict[str, Array]:
         device = choose_device(device_name)
         if self.rolls:
-            var, es, loss = np.hstack([self._roll(device, run) for run in self._runs(batch)])
+            var, es, loss = np.hstack(list(self._rolled(device, batch)))
         else:
             var, es, loss = np.transpose([self._forecast(device, seed, index) for index in batch])
         labels = np.array(device.label, object).repeat(len(batch))  # `full` would make a string for each
         return {"var": var, "es": es, "loss": loss, "device": labels}
 
-    def _runs(self, batch: range) -> Iterator[range]:
+    def _rolled(self, device: Device, batch: range) -> Iterator[Array]:
+        """The VaR, the shortfall and the loss of one stretch of forecasts after another."""
+        split = min(max(batch.start, self._steady_from), batch.stop)
+        if split > batch.start:
+            yield from (self._roll(device, run) for run in self._runs(range(batch.start, split)))
+        if self._steady and split < batch.stop:
+            days = self.days[split : batch.stop]
+            past = self._steady.past_gains(device, self.settings, self._known_to(days))
+            yield self._with_losses(past, self._steady.values[None], days, -self._steady.gains[days])
+
+    def _runs(self, batch: range) -> Iterator[slice]:
         """Stretches of days in a row on which the same stocks are held."""
-        if self._steady:
-            return iter([batch])
         later = np.arange(batch.start + 1, batch.stop)
-        held = self.holdings.held[self.spells[batch]]
+        held = self.holdings.held[self.spells[batch.start : batch.stop]]
         changed = (held[1:] != held[:-1]).any(axis=1)
         cuts = later[changed | (later % RUN == 0) | (self.days[later] > self.days[later - 1] + 1)]
-        return (range(*ends) for ends in pairwise([batch.start, *cuts, batch.stop]))
+        return (slice(*ends) for ends in pairwise([batch.start, *cuts, batch.stop]))
 
-    def _roll(self, device: Device, run: range) -> Array:
-        days = self.days[run.start : run.stop]
-        spells = self.spells[run.start : run.stop]
-        known = slice(max(0, days[0] - self.settings.memory), days[-1])
-        held = self.holdings.held[spells[0]]
-        values, quantities = self.holdings.amounts(spells[:1] if self._steady else spells)[:, :, held]
-        if self._steady:
-            exposures = values
-            past = self._steady.past_gains(device, self.settings, known)
-            loss = -self._steady.gains[days]
-        else:
-            symbols = list(compress(self.history.symbols, held))
-            returns = fill_missing(self.holdings.returns[held, known], symbols, days[0] - known.start)
-            marks = self.holdings.marks[held, days[0] : days[-1] + 2].T
-            exposures = values + quantities * marks[:-1] if quantities.any() else values
-            past = PastGains.of(device, self.settings, exposures, returns)
-            loss = (exposures * (1 - marks[1:] / marks[:-1])).cumsum(axis=1)[
-                :, -1
-            ]  # `sum` has no fixed order
-        return np.array(
-            [*rolling_forecasts(past, exposures, self.settings.replayed_days(days), self.level), loss]
+    def _known_to(self, days: Array) -> slice:
+        """The returns that any of these forecasts uses."""
+        return slice(max(0, days[0] - self.settings.memory), days[-1])
+
+    def _roll(self, device: Device, run: slice) -> Array:
+        days = self.days[run]
+        known = self._known_to(days)
+        held = self.holdings.held[self.spells[run.start]]
+        symbols = list(compress(self.history.symbols, held))
+        returns = fill_missing(self.holdings.returns[held, known], symbols, days[0] - known.start)
+        marks = self.holdings.marks[held, days[0] : days[-1] + 2].T
+        values, quantities = self.holdings.amounts(self.spells[run])[:, :, held]
+        exposures = values + quantities * marks[:-1] if quantities.any() else values
+        losses = exposures * (1 - marks[1:] / marks[:-1])
+        totals = losses.cumsum(axis=1)[:, -1]  # `sum` has no fixed order
+        return self._with_losses(
+            PastGains.of(device, self.settings, exposures, returns), exposures, days, totals
         )
+
+    def _with_losses(self, past: PastGains, exposures: Array, days: Array, losses: Array) -> Array:
+        windows = self.settings.replayed_days(days)
+        return np.vstack([rolling_forecasts(past, exposures, windows, self.level), losses])
 
     def _forecast(self, device: Device, seed: int, index: int) -> tuple[float, float, float]:
         """What `value_at_risk` gave on the day, and the loss that followed."""

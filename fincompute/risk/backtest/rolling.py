@@ -35,9 +35,10 @@ class PastGains(NamedTuple):
 
 
 class SteadyBook:
-    """Values that never change, in stocks whose prices have no gaps. One pass over those gives every gain."""
+    """Values that never change, so that one pass over the prices gives every gain but those at gaps."""
 
     def __init__(self, values: Array, prices: Array) -> None:
+        self.values = values
         self._prices = prices
         self.gains, self._falls = _gains_and_falls(values, prices)
 

@@ -46,6 +46,8 @@ SPLIT_KINDS = (
     SplitKind((3 / 2,), 0.04, 0.05, 2.5),
     SplitKind((*_WHOLE, *(1 / ratio for ratio in _WHOLE)), 0.12, 0.15, 4.0),
 )
+_LOG_RATIOS = np.log([ratio for kind in SPLIT_KINDS for ratio in kind.ratios])
+_TOLERANCES = np.array([kind.tolerance for kind in SPLIT_KINDS for _ in kind.ratios])
 
 
 class Jump(NamedTuple):
@@ -161,6 +163,8 @@ def _stale_days(prices: Array) -> Array:
 def _split_ratio(prices: Array, eve: int, day: int) -> float | None:
     """Of a split that would explain the move between these days. One beyond them all is taken as it is."""
     move = np.log(prices[day] / prices[eve])
+    if abs(move) <= np.log(LARGEST_MOVE) and not (np.abs(move + _LOG_RATIOS) <= _TOLERANCES).any():
+        return None  # as most jumps are, which spares them the study of their vols
     before = _ordinary_moves(prices[eve::-1][: NEARBY_DAYS + 1])
     after = _ordinary_moves(prices[day:][: NEARBY_DAYS + 1])
     vol = _vol(np.append(before, after)) or VOLATILE

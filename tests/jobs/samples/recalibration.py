@@ -14,6 +14,7 @@ MADE = {"inbox": None}
 ACCEPTED = FITTING | {
     **{f"var.{name}": {"var": changes} for name, changes in var.ACCEPTED.items()},
     "var.portfolio": {"var": {"portfolio": "other.csv"}},
+    "var.replay": {"var": {"replay": ["2024-01-03"]}},
     "var.prices": {"var": {"prices": "prices.csv"}},
     "var.calibration_model": {"var": {"calibration_model": "heston"}},
     "inbox": {"inbox": "another"},
