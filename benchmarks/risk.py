@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -82,10 +83,10 @@ def papers_job() -> Iterator[Figure]:
     for each in (model, factors):
         run(each, trials=4096, sampling="importance")
     results = []
-    ours = best_time(lambda: results.append(run(model)), budget=8, warm=False)
+    ours = best_time(lambda: results.append(run(model)), budget=3, warm=False)
     theirs = 8 * best_time(partial(numpy_var, values, model, TRIALS // 8), budget=4, warm=False)
     yield speedup("VaR, 1,024 stocks by 2^20 trials", ours, theirs, "NumPy with trmm")
-    yield speedup("The same, against its product alone", ours, trmm_time(model), "trmm", 0.8)
+    yield speedup("The same, against every trial's product alone", ours, trmm_time(model), "trmm", 2)
     yield Figure("The same, random walks", STOCKS * TRIALS / ours / 1e6, "million/s")
     yield speedup(
         "The same, 64 factors", best_time(partial(run, factors), budget=3, warm=False), theirs, "NumPy", 6
@@ -96,7 +97,10 @@ def papers_job() -> Iterator[Figure]:
     trials = next(2**power for power in range(10, 21) if focused(trials=2**power)["var_stderr"] <= target)
     name = f"The same error by importance sampling ({trials:,} trials)"
     yield speedup(name, best_time(partial(focused, trials=trials)), ours, "plain sampling", 20)
-    yield from stages(values, model, ours)
+    with patch("fincompute.risk.simulation.trials.is_screenable", return_value=False):
+        whole = once(partial(run, model))
+    yield speedup("The same with no screen, as for a tight hedge", whole, theirs, "NumPy with trmm", None)
+    yield from stages(values, model, whole)
 
 
 def stages(values: Array, model: fc.GBM, total: float) -> Iterator[Figure]:
@@ -117,7 +121,12 @@ def stages(values: Array, model: fc.GBM, total: float) -> Iterator[Figure]:
     times = {name: best_time(stage, budget=0.3) * TRIALS / trials.size for name, stage in work.items()}
     times["pilot, quantile and contributions"] = max(0.0, total - sum(times.values()))
     for name, seconds in times.items():
-        yield Figure(f"Stage: {name}", 100 * seconds / sum(times.values()), "%", detail=duration(seconds))
+        yield Figure(
+            f"Stage, with no screen: {name}",
+            100 * seconds / sum(times.values()),
+            "%",
+            detail=duration(seconds),
+        )
 
 
 def peak_memory(name: str, call: str, target: float | None = 500) -> Figure:

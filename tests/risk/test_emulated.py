@@ -12,6 +12,7 @@ from fincompute.device import choice
 from fincompute.jobs import run_job
 from fincompute.jobs.var import VarJob
 from fincompute.jobs.var_backtest import VarBacktestJob
+from fincompute.risk.markets.garch import GarchFit
 from fincompute.risk.scenarios.matmul import tf32_products
 from fincompute.risk.simulation.selection import SAMPLE, TailSelection
 from fincompute.risk.simulation.trials import LossSimulation
@@ -66,6 +67,24 @@ def test_every_kernel_is_launched_and_none_spills(launched):
         *("derive_vol_shocks", "recentre", "add_table_losses"),
     }
     assert [kernel.name for kernel in launched.kernels if kernel.spilled_bytes] == []
+
+
+def groups_and_garch(device):
+    book = BOOK[:2].assign(desk="x")
+    grouped = fc.value_at_risk(
+        book, prices=BOOK_PRICES, level=0.9, group_by=["desk", "symbol"], device=device
+    )
+    gains = np.diff(BOOK_PRICES["A"])
+    return grouped["group_es_contribution_stderr"].values, np.array(
+        GarchFit(choice.choose_device(device), gains).sums
+    )
+
+
+def test_the_sums_of_groups_and_of_garch_models_agree_with_the_cpu():
+    emulated = run_emulated(lambda: groups_and_garch("cuda"))
+    assert {"sum_members", "run_models"} <= {kernel.name for kernel in emulated.kernels}
+    for on_gpu, on_cpu in zip(emulated.result, groups_and_garch("cpu"), strict=True):
+        np.testing.assert_allclose(on_gpu, on_cpu, rtol=1e-9, atol=1e-9)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ from scipy import stats
 import fincompute as fc
 from benchmarks.risk_intervals import MARKETS, Market, coverage
 from fincompute.device.base import CPU
-from fincompute.device.choice import choose_device
 from fincompute.report.opening import report_of
 from fincompute.risk.markets.garch import MODELS, GarchFit
 from tests.risk.cases import made_prices
@@ -77,9 +76,3 @@ def test_the_second_opinion_finds_a_garch_markets_vol():
     prices, variance = market.walk(market.shocks(np.random.default_rng(0), 4000), np.ones(1))
     forecast = GarchFit(CPU, np.diff(prices[:, 0]) / prices[:-1, 0]).forecast(1, 2.33)
     assert forecast.log_vol == pytest.approx(np.log(0.01 * np.sqrt(variance[0])), abs=0.05)
-
-
-@pytest.mark.cuda
-def test_a_gpu_runs_the_same_models():
-    on_gpu, on_cpu = (GarchFit(device, GAINS[:12]).sums for device in (choose_device("cuda"), CPU))
-    np.testing.assert_allclose(on_gpu, on_cpu, rtol=1e-9, atol=1e-12)

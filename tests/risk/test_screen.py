@@ -6,7 +6,7 @@ import xarray as xr
 
 import fincompute as fc
 from fincompute.device.threads import limit_threads
-from fincompute.risk.simulation import pilot
+from fincompute.risk.simulation import trials
 
 STOCKS = 160
 RANDOM = np.random.default_rng(0)
@@ -20,7 +20,9 @@ def screens(monkeypatch):
     """Those that were made."""
     made = []
     monkeypatch.setattr(
-        pilot, "linear_screen", lambda *given, make=pilot.linear_screen: made.append(make(*given)) or made[-1]
+        trials,
+        "linear_screen",
+        lambda *given, make=trials.linear_screen: made.append(make(*given)) or made[-1],
     )
     return made
 
@@ -40,7 +42,7 @@ def test_the_figures_are_those_of_valuing_every_trial(screens, monkeypatch, valu
     with limit_threads(3):
         xr.testing.assert_identical(fc.value_at_risk(values, model, **settings), screened)
     assert screens[0] is not None
-    monkeypatch.setattr(pilot, "linear_screen", lambda *_: None)
+    monkeypatch.setattr(trials, "linear_screen", lambda *_: None)
     whole = fc.value_at_risk(values, model, **settings)
     histogram = ["bin_loss", "bin_density"] if settings["trials"] < 2**18 else []
     xr.testing.assert_identical(screened.drop_vars(histogram), whole.drop_vars(histogram))

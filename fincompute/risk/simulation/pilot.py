@@ -6,16 +6,12 @@ from collections.abc import Callable
 import numpy as np
 
 from fincompute.device.base import Device
-from fincompute.device.blas import one_blas_thread
-from fincompute.risk.scenarios.diffusion import DiffusionScenarios
 from fincompute.risk.scenarios.draws import Draws
 from fincompute.risk.scenarios.strata import PLAIN, exploring, focused, stratum_count
-from fincompute.risk.simulation.screen import PROBES, is_screenable, linear_screen
 from fincompute.risk.simulation.selection import SAMPLE, TailSelection
 from fincompute.risk.simulation.tail import RankedTail, Tail
 from fincompute.risk.simulation.trials import LossSimulation
 from fincompute.risk.simulation.ways import centres_for
-from fincompute.risk.slabs import SlabWorkspace
 
 PILOT_STREAM = 2
 PILOT_TRIALS = (2**11, 2**17)
@@ -40,7 +36,7 @@ def piloted(
     simulation = simulation._replace(draws=Draws(seed))
     direction = simulation.direction
     if direction is None and device.kind == "cpu":
-        simulation = _screened(device, simulation)
+        simulation = simulation.with_screen(_safe_reach(simulation.reach, simulation.trials))
     if direction is None and simulation.trials <= SAMPLE:
         return simulation
     if direction is None and device.kind == "cuda" and simulation.trials <= MOST_SORTED:
@@ -75,13 +71,3 @@ def piloted(
 def _safe_reach(reach: float, trials: int) -> float:
     """Eight standard errors further in."""
     return (math.sqrt(reach) + 4 / math.sqrt(trials)) ** 2
-
-
-def _screened(device: Device, simulation: LossSimulation) -> LossSimulation:
-    scenarios, valuations, trials, reach, *_ = simulation
-    if not (isinstance(scenarios, DiffusionScenarios) and is_screenable(scenarios, valuations, trials)):
-        return simulation
-    exact = simulation.losses(SlabWorkspace(device), PROBES, range(PROBES))
-    with one_blas_thread():
-        screen = linear_screen(scenarios, valuations, simulation.draws, _safe_reach(reach, trials), exact)
-    return simulation._replace(screen=screen)

@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fincompute.device.base import Device
+from fincompute.device.base import CPU, Device
+from fincompute.device.blas import one_blas_thread
 from fincompute.device.jit import Array
 from fincompute.device.threads import thread_count
 from fincompute.risk.book.revaluation import Valuation, portfolio_losses
 from fincompute.risk.scenarios.diffusion import DiffusionScenarios
 from fincompute.risk.scenarios.draws import Draws
 from fincompute.risk.scenarios.historical import HistoricalScenarios
-from fincompute.risk.simulation.screen import LinearScreen
+from fincompute.risk.simulation.screen import PROBES, LinearScreen, is_screenable, linear_screen
 from fincompute.risk.simulation.selection import SAMPLE, TailSelection, sampled
 from fincompute.risk.simulation.tail import Tail, merge
 from fincompute.risk.slabs import SlabWorkspace, block_size, map_parts
@@ -58,6 +59,18 @@ class LossSimulation(NamedTuple):
         """How many plain trials make up `reach`."""
         return math.ceil(self.reach * self.trials)
 
+    def with_screen(self, reach: float) -> "LossSimulation":
+        """With a screen that passes a tail of this probability, if a CPU would gain by one."""
+        scenarios = self.scenarios
+        if not (
+            isinstance(scenarios, DiffusionScenarios)
+            and is_screenable(scenarios, self.valuations, self.trials)
+        ):
+            return self
+        exact = self._losses(SlabWorkspace(CPU), PROBES, range(PROBES))
+        with one_blas_thread():
+            return self._replace(screen=linear_screen(scenarios, self.valuations, self.draws, reach, exact))
+
     def tails(self, device: Device, trials: range) -> list[Tail]:
         """For each horizon, those of the trials that are selected.
 
@@ -75,7 +88,7 @@ class LossSimulation(NamedTuple):
             select = self.selection.screened if self._screens(device, trials[part]) else self.selection.exact
             if self.screen and device.kind == "cpu":
                 return select(device, partial(self._screened_losses, workspace, block), trials[part])
-            return select(device, partial(self.losses, workspace, block), trials[part])
+            return select(device, partial(self._losses, workspace, block), trials[part])
 
         return [merge(each) for each in zip(*map_parts(device, part_tails, len(trials), size), strict=True)]
 
@@ -88,17 +101,17 @@ class LossSimulation(NamedTuple):
         )
 
     def _screened_losses(self, workspace: SlabWorkspace, block: int, trials: range | Array) -> Array:
-        """As `losses` for the trials that pass the screen, and rough for the others."""
+        """As `_losses` for the trials that pass the screen, and rough for the others."""
         assert self.screen and isinstance(self.scenarios, DiffusionScenarios) and isinstance(trials, range)
         losses = self.screen.rough_losses(workspace, self.scenarios, self.draws, trials)
         passes = self.screen.passes(losses)
         if self.trials >= FEWEST_WITH_EXACT_SAMPLE:
             passes[: sampled(trials)] = True
         if len(places := np.flatnonzero(passes)):
-            losses[:, places] = self.losses(workspace, block, trials.start + places)
+            losses[:, places] = self._losses(workspace, block, trials.start + places)
         return losses
 
-    def losses(self, workspace: SlabWorkspace, block: int, trials: range | Array) -> Array:
+    def _losses(self, workspace: SlabWorkspace, block: int, trials: range | Array) -> Array:
         """The portfolio's, with a row a horizon, made `block` trials at a time."""
         valuations = workspace.put("valuations", self.valuations)
         numbers = workspace.numbered(trials)
