@@ -242,5 +242,6 @@ def test_a_job_prices_under_a_fit_as_the_call_does():
     result = fc.simulate_price(fit, fc.American(105, 0.6, "put"), method="auto", cash_dividends=cash)
     given = {"strike": 105, "tau": 0.6, "kind": "put", "exercise": "american", "cash_dividends": cash}
     assert result["price"] == fc.price(fit, **given)
+    assert fc.simulate_price(fit, fc.American(105, 0.6, "put")).attrs["method"] == "implied-vol"
     with pytest.raises(fc.InputError, match="Monte Carlo takes no cash dividends"):
         fc.simulate_price(fit, fc.American(105, 0.6, "put"), method="monte-carlo", cash_dividends=cash)

@@ -22,8 +22,6 @@ from fincompute.montecarlo.greeks import vol_shifts
 from fincompute.montecarlo.statistics import FINAL, KNOCK_IN, KNOCK_OUT
 
 SOLVED = (European, Digital, Barrier, Bermudan, American)
-PATH_SETTINGS = ("paths", "target_stderr", "seed", "steps", "regression_paths")
-"""Whoever sets one of these wants Monte Carlo."""
 VOL_BUMP = 0.01
 """Of the vol."""
 RATE_BUMP = 5e-4
@@ -59,8 +57,7 @@ def _refusal(request: Request) -> str:
 
 def _is_preferred(request: Request) -> bool:
     is_early = any(isinstance(each, Bermudan | American) for each in request.contracts)
-    wants_paths = any(getattr(request.simulation, name) is not None for name in PATH_SETTINGS)
-    return is_early and not wants_paths
+    return is_early and not request.wants_paths
 
 
 def _work(request: Request) -> Work:

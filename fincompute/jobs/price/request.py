@@ -17,6 +17,7 @@ from fincompute.montecarlo.method import SimulationSettings
 
 B = TypeVar("B")
 Rounds: TypeAlias = Callable[[Checkpoints], Plan]
+PATH_SETTINGS = ("paths", "target_stderr", "seed", "steps", "regression_paths")
 
 
 class Request(NamedTuple):
@@ -33,6 +34,11 @@ class Request(NamedTuple):
     def asset(self) -> Asset:
         """The only one, for a method that does not take several."""
         return self.market.assets[0]
+
+    @property
+    def wants_paths(self) -> bool:
+        """Whether a setting was given that only Monte Carlo has."""
+        return any(getattr(self.simulation, name) is not None for name in PATH_SETTINGS)
 
 
 class Method(NamedTuple):

@@ -146,10 +146,10 @@ class PriceSettings(Settings):
     method: Literal["auto", MethodName] = "auto"
     """auto is Monte Carlo, unless the model cannot be simulated. fourier prices European options only.
     implied-vol prices American ones too, by Black-Scholes at the vol that the model gives the European; auto
-    takes it for those under bs, and under any fit but Heston's. pde is finite differences, for barriers and
-    early exercise; auto takes it for other early exercise, unless paths, a seed or the like is set."""
+    takes it for those under bs, and under any fit. pde is finite differences, for barriers and early
+    exercise; auto takes it for other early exercise. With paths, a seed or the like set, it takes neither."""
     tolerance: Annotated[Annotated[float, Field(ge=1e-8, le=0.01)] | None, KeyedIfSet] = None
-    """For pde, the error allowed, as a share of the spot; 2e-5 if left out."""
+    """For pde and implied-vol, the error allowed, as a share of the spot; 2e-5 if left out."""
 
     @field_validator(*LISTED, "correlation", mode="before")
     @classmethod

@@ -14,7 +14,7 @@ from fincompute.fourier.pricing import checked_model
 from fincompute.jobs.price.origin import Origin
 from fincompute.jobs.price.request import Method, Request, Rounds, in_one_batch
 from fincompute.jobs.price.results import CONTRACT, PRICES, market_attrs
-from fincompute.models import BlackScholes, Heston, Model
+from fincompute.models import BlackScholes, Model
 from fincompute.montecarlo.contracts import American, European
 from fincompute.montecarlo.curve import Asset
 from fincompute.montecarlo.local_vol import LocalVol
@@ -27,6 +27,7 @@ class _Market(NamedTuple):
     asset: Asset
     origin: Origin
     cash_dividends: dict[float, float] | None
+    tolerance: float | None
     device: DeviceName
 
 
@@ -57,10 +58,9 @@ def _cash_refusal(request: Request, models: tuple[type, ...]) -> str:
 
 def _is_quoted(request: Request) -> bool:
     """Whether `fincompute.price` would take these at their implied vols."""
-    model = type(request.asset.model)
     is_early = any(isinstance(each, American) for each in request.contracts)
-    has_vols = model is BlackScholes or (bool(request.origin.attrs) and model is not Heston)
-    return has_vols and (is_early or bool(request.settings.cash_dividends))
+    has_vols = type(request.asset.model) is BlackScholes or bool(request.origin.attrs)
+    return has_vols and ((is_early and not request.wants_paths) or bool(request.settings.cash_dividends))
 
 
 def _rounds(request: Request, *, at_vols: bool) -> Rounds:
@@ -69,8 +69,9 @@ def _rounds(request: Request, *, at_vols: bool) -> Rounds:
     for contract in request.contracts:
         contract.terms([request.asset.curve.spot])
     device = settle_device(request.device, Work(cpu_seconds=0.0))
-    market = _Market(request.asset, request.origin, request.settings.cash_dividends, device)
-    single = request.settings.is_single
+    settings = request.settings
+    market = _Market(request.asset, request.origin, settings.cash_dividends, settings.tolerance, device)
+    single = settings.is_single
     price = partial(_dataset, market, at_vols=at_vols, single=single, greeks=request.simulation.greek_names)
     return in_one_batch(price, cast(list[European | American], request.contracts), device)
 
@@ -84,7 +85,7 @@ def _dataset(
     greeks: Sequence[str],
 ) -> xr.Dataset:
     """An option on a share of an `initial` price is that share of an option on the price."""
-    asset, origin, cash_dividends, device = market
+    asset, origin, cash_dividends, tolerance, device = market
     model, curve = asset
     law = model.surface if isinstance(model, LocalVol) else cast(Model, model)
     initial = np.array([each.underlying([curve.spot]).initial[0] for each in contracts])
@@ -100,10 +101,10 @@ def _dataset(
         exercise = ["american" if isinstance(each, American) else "european" for each in contracts]
         fitted = curve if origin.attrs else None
         early = Early.of(options, exercise, cash_dividends, fitted, "implied-vol", device)
-        price = early.price(law, None)
+        price = early.price(law, tolerance)
         vols = early.implied_vol(price)
         slopes = early.greeks(law) if greeks else None
-        method: dict[str, Any] = {"method": "implied-vol", "tolerance": early.tolerance}
+        method: dict[str, Any] = {"method": "implied-vol", "tolerance": tolerance or early.tolerance}
     else:
         price = european.price(law, options, device)
         vols = fourier.implied_vol(price, **options, device=device)
