@@ -108,6 +108,10 @@ class Request(NamedTuple):
         sensitivity = columns.pop("sensitivity")
         return greeks_dataset(columns, sensitivity, self.shape, names, repr(model), pricer.device)
 
+    def vols(self, model: Model | Surface) -> Array:
+        """Those at which `implied-vol` prices the options."""
+        return self._pricer(model, self.options, None).vols(self.options)
+
     def implied_vol(self, price: Array) -> Any:
         device = device_for(self.device, None, self.options, VOL_SEARCH)
         vols = implied_vols(self.options, flattened(price, self.shape), device=device)

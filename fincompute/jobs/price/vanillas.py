@@ -102,7 +102,7 @@ def _dataset(
         fitted = curve if origin.attrs else None
         early = Early.of(options, exercise, cash_dividends, fitted, "implied-vol", device)
         price = early.price(law, tolerance)
-        vols = early.implied_vol(price)
+        vols = early.vols(law)
         slopes = early.greeks(law) if greeks else None
         method: dict[str, Any] = {"method": "implied-vol", "tolerance": tolerance or early.tolerance}
     else:
