@@ -35,6 +35,7 @@ STOCKS = 1024
 TRIALS = 2**20
 FACTORS = 64
 CHUNK = 2048
+STOCK_PRICES = ("pypfopt_stock_prices.csv", "skfolio_sp500_20.csv.gz")
 once = partial(best_time, budget=0, warm=False)
 
 
@@ -92,14 +93,17 @@ def papers_job() -> Iterator[Figure]:
         "The same, 64 factors", best_time(partial(run, factors), budget=3, warm=False), theirs, "NumPy", 6
     )
 
+    with patch("fincompute.risk.simulation.trials.is_screenable", return_value=False):
+        whole = once(partial(run, model))
+    yield speedup("1,024 stocks with no screen, as for a tight hedge", whole, theirs, "NumPy with trmm", None)
+
     focused = partial(run, model, sampling="importance")
     target = float(results[0]["var_stderr"])
     trials = next(2**power for power in range(10, 21) if focused(trials=2**power)["var_stderr"] <= target)
     name = f"The same error by importance sampling ({trials:,} trials)"
-    yield speedup(name, best_time(partial(focused, trials=trials)), ours, "plain sampling", 20)
-    with patch("fincompute.risk.simulation.trials.is_screenable", return_value=False):
-        whole = once(partial(run, model))
-    yield speedup("The same with no screen, as for a tight hedge", whole, theirs, "NumPy with trmm", None)
+    yield speedup(
+        name, best_time(partial(focused, trials=trials)), whole, "plain sampling with no screen", 20
+    )
     yield from stages(values, model, whole)
 
 
@@ -208,7 +212,7 @@ def interfaces() -> Iterator[Figure]:
 def backtests() -> Iterator[Figure]:
     markets = {f"made market {seed}": made_prices(20, 5000, seed) for seed in range(3)}
     if folder := market_data():
-        for path in sorted((folder / "prices").iterdir()):
+        for path in (folder / "prices" / name for name in STOCK_PRICES):
             markets[path.name] = prices = pd.read_csv(path, index_col=0, parse_dates=True)
             result = fc.backtest_var(dict.fromkeys(prices, 1e4), prices)
             detail = f"{int(result['exceptions'])} exceptions in {int(result['days']):,} days"

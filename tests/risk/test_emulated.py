@@ -23,7 +23,7 @@ MODELS = {
     f"{model}, {dtype}": {"model": model, "dtype": dtype, "factors": 1, "sampling": sampling}
     for model, sampling in (("gbm", "plain"), ("factor", "importance"), ("t", "importance"))
     for dtype in ("float32", "float64")
-} | {"historical": {"horizon": [1, 3]}}
+} | {"historical": {"horizon": [1, 3], "group_by": "kind"}}
 
 TRIALS = 70_000
 RANDOM = np.random.default_rng(0)
@@ -63,28 +63,17 @@ def test_the_machine_code_agrees_with_the_cpu(launched):
 def test_every_kernel_is_launched_and_none_spills(launched):
     assert {kernel.name for kernel in launched.kernels} - {"gaussian_transform"} == {
         *("draw_normals", "stratify", "scale_to_student_t", "replay", "filter"),
-        *("sum_stock_losses", "each_stock_loss", "add_option_losses", "sum_moments"),
+        *("sum_stock_losses", "each_stock_loss", "add_option_losses", "sum_moments", "sum_members"),
         *("derive_vol_shocks", "recentre", "add_table_losses"),
     }
     assert [kernel.name for kernel in launched.kernels if kernel.spilled_bytes] == []
 
 
-def groups_and_garch(device):
-    book = BOOK[:2].assign(desk="x")
-    grouped = fc.value_at_risk(
-        book, prices=BOOK_PRICES, level=0.9, group_by=["desk", "symbol"], device=device
-    )
-    gains = np.diff(BOOK_PRICES["A"])
-    return grouped["group_es_contribution_stderr"].values, np.array(
-        GarchFit(choice.choose_device(device), gains).sums
-    )
+def test_the_garch_models_agree_with_the_cpu():
+    def sums(device):
+        return np.array(GarchFit(choice.choose_device(device), np.diff(BOOK_PRICES["A"])).sums)
 
-
-def test_the_sums_of_groups_and_of_garch_models_agree_with_the_cpu():
-    emulated = run_emulated(lambda: groups_and_garch("cuda"))
-    assert {"sum_members", "run_models"} <= {kernel.name for kernel in emulated.kernels}
-    for on_gpu, on_cpu in zip(emulated.result, groups_and_garch("cpu"), strict=True):
-        np.testing.assert_allclose(on_gpu, on_cpu, rtol=1e-9, atol=1e-9)
+    np.testing.assert_allclose(run_emulated(lambda: sums("cuda")).result, sums("cpu"), rtol=1e-9, atol=1e-9)
 
 
 @pytest.mark.parametrize(

@@ -203,7 +203,9 @@ def test_auto_leaves_a_gpu_open_only_to_large_work(kind, settings, device):
     assert kind(generated={"stocks": 500, "days": 600}, **settings).settled_device == device
 
 
-@pytest.mark.parametrize(("name", "smaller"), [("var", {"trials": 2000}), ("var-backtest", {})])
+@pytest.mark.parametrize(
+    ("name", "smaller"), [("var", {"trials": 2000}), ("var-backtest", {}), ("daily-risk", {"store": None})]
+)
 def test_the_job_files_run(name, smaller):
     result = run_job(load_job(Path(__file__).parents[2] / "conf" / f"{name}.toml", **smaller))
     assert (result["es"] > result["var"]).all()
