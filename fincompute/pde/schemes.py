@@ -81,7 +81,8 @@ class Local(Scheme):
         self._horizon = max(self._horizon, readings.max())
         ends, totals, _ = self.model.surface.extended(self._horizon)
         deviation = np.sqrt(np.interp(readings, ends, np.append(0.0, totals)))
-        return Spread(0.7 * deviation, DEVIATIONS * deviation + np.minimum(15 * deviation, 3.0))
+        reach = DEVIATIONS * deviation + np.minimum(10 * deviation, 2.0)
+        return Spread(0.7 * deviation, reach, moves_with_spot=True)
 
     def step_seconds(self, level: Array) -> Array:
         return np.asarray(4e-7 * 4.0**level)

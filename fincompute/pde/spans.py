@@ -8,6 +8,10 @@ from fincompute.device.jit import Array
 from fincompute.pde.problems import Problems
 
 LEAST_SPREAD = 1e-5
+MOST_REACH = 25.0
+"""A price rises by exp(x) with a chance of at most exp(-x), whatever its vol."""
+MARGIN = 0.75
+"""Of the reach, around a spot. Values are all but linear at a grid's ends, so paths may sometimes get there."""
 LEAST_LEFT = 0.02
 """However large the dividends, a grid reaches down only to this share of what it would without them."""
 
@@ -19,6 +23,8 @@ class Spread(NamedTuple):
     """The width over which an option's value bends."""
     reach: Array
     """A path strays further with a chance of about one in a million."""
+    moves_with_spot: bool = False
+    """Whether the vols do, as a surface's."""
 
 
 class Span(NamedTuple):
@@ -34,23 +40,26 @@ def span_of(problems: Problems, spread: Spread, ladder: Array) -> Span:
     options = problems.options
     market = problems.market
     core = np.maximum(spread.core, LEAST_SPREAD)
-    reach = np.maximum(spread.reach, 5 * LEAST_SPREAD)
+    reach = np.clip(spread.reach, 5 * LEAST_SPREAD, MOST_REACH)
     growth = market.growth(options.tau)
     due = market.dividends_due(options.tau) / market.spot
-    lowest = np.log(ladder.min(initial=1.0))
-    highest = np.log(ladder.max(initial=1.0))
-    fall = -np.log(np.maximum(1 - due, LEAST_LEFT))
+    lowest = np.log(ladder.min(initial=1.0)) - MARGIN * reach
+    highest = np.log(ladder.max(initial=1.0)) + MARGIN * reach
 
+    # Nodes are tied to the strike, so another spot is read off the same grid, and its price is smooth.
+    # But if the vols move with the spot, it is smoother for the nodes to move with them.
     strike = np.log(options.strike * np.exp(-growth) / market.spot + due / 2 + 1e-300)
-    near_strike = np.clip(strike, lowest - 3 * core, highest + 3 * core)
-    centre = (near_strike + np.clip(strike, lowest, highest)) / 2
-    free = Span(lowest - reach - fall, highest + reach, centre, np.hypot(core, fall / 2))
+    centre = np.zeros_like(strike) if spread.moves_with_spot else np.clip(strike, lowest, highest)
+    fall = -np.log(np.maximum(1 - due * np.exp(-centre), LEAST_LEFT))
+    low = np.minimum(centre - 2 * MARGIN * reach, lowest) - fall
+    high = np.maximum(centre + 2 * MARGIN * reach, highest)
+    free = Span(low, high, centre, np.hypot(core, fall / 2))
     if not options.side.any():
         return free
 
     barrier = np.log(np.where(options.side != 0, options.barrier, market.spot) / market.spot)
-    low = free.low + np.minimum(growth, 0.0)
-    high = free.high + np.maximum(growth, 0.0)
+    low = lowest - (1 - MARGIN) * reach + np.minimum(growth, 0.0) + np.log(np.maximum(1 - due, LEAST_LEFT))
+    high = highest + (1 - MARGIN) * reach + np.maximum(growth, 0.0)
     centre = np.clip(barrier, low, high)
     # The grid ends at a barrier that is always watched, even if the spot is already beyond it.
     is_above = problems.is_continuous & (options.side > 0)
