@@ -78,7 +78,9 @@ class Outlook(NamedTuple):
         if monitoring.tau == 0 or claim.is_fixed or asset.model.vol() == 0:
             return True
         if monitoring.statistic == AUTOCALL:
-            return monitoring.schedule[0].call_level == 0
+            levels = {level for each in monitoring.schedule for level in (each.call_level, each.coupon_barrier)}
+            is_bond = not monitoring.barrier and levels <= {0.0, math.inf}
+            return is_bond or monitoring.schedule[0].call_level == 0
         if monitoring.dates == () and monitoring.statistic != RANGE:
             return True
         if claim.strike <= 0 and claim.sign * claim.slope <= 0:  # a put that never pays, or a digital

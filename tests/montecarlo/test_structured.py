@@ -79,7 +79,7 @@ def test_a_note_with_no_initial_level_is_struck_at_the_spot_which_its_greeks_the
 
 
 def test_cliquets_and_variance_swaps_pay_what_their_term_sheets_say_on_each_path():
-    swap = fc.VarianceSwap(0.15, 1, 4, vega_notional=50, cap=1.5, days_a_year=4)
+    swap = fc.VarianceSwap(0.15, 1, 4, vega_notional=50, cap=1.5, days_a_year=5)
     for contract, payment in ((CLIQUET, term_sheets.cliquet_payment), (swap, term_sheets.swap_payment)):
         for start in (0.0, 0.2):
             times = np.linspace(start, 1, 5)
@@ -124,6 +124,24 @@ def test_the_fair_strike_under_heston_is_the_root_of_its_mean_variance():
     result = fc.simulate_price(HESTON, contracts, spot=100, paths=2**15, seed=1)
     assert_within_four_errors(result.isel(contract=[0, 1]), np.sqrt(mean_variance), "fair_strike")
     assert np.isnan(result.fair_strike[2])
+
+
+def test_a_variance_swap_on_monthly_returns_is_annualised_by_twelve():
+    result = fc.simulate_price(BLACK, fc.VarianceSwap(0.2, 0.5, 6), spot=100, rate=0.02, paths=2**14, seed=1)
+    assert_within_four_errors(result, 0.2, "fair_strike")
+
+
+def test_a_worst_of_note_pays_on_the_worst_share_of_each_asset_s_initial_price():
+    market = fc.Assets([BLACK, fc.BlackScholes(0.35)], correlation=0.5)
+    initial = np.array([110, 48])
+    fixings = np.array([[100, 30], [95, 47]])
+    contract = replace(NOTES[0], tau=1, dates=4, knock_in="dates", initial=initial, fixings=fixings)
+    settings = {"spot": [100, 50], "rate": RATE, "paths": 300, "seed": 3}
+    paths = fc.simulate_paths(market, 1, dates=4, **settings).prices.values[:, 1:]
+    levels = [(np.vstack([fixings, prices]) / initial).min(axis=1) for prices in paths]
+    payments = np.mean([term_sheets.note_payments(contract, each)[2:] for each in levels], axis=0)
+    expected = payments @ np.exp(-RATE * np.arange(1, 5) / 4)
+    assert fc.simulate_price(market, contract, **settings).price == pytest.approx(expected, rel=1e-12)
 
 
 def range_coupons(prices, payments):
@@ -200,6 +218,10 @@ def test_a_discrete_barrier_s_greeks_agree_with_quadrature():
         (partial(fc.VarianceSwap, 20, 1), "strike is a vol, so 20 points are 0.2"),
         (partial(fc.VarianceSwap, 0.2, 1, vega_notional=1, variance_notional=1), "give only one"),
         (partial(fc.VarianceSwap, 0.2, 1, realised_vol=0.3), "go together"),
+        (partial(fc.VarianceSwap, 0.2, 1, 12, fixings=[100, 101]), "not daily, so give days_a_year"),
+        (partial(fc.Cliquet, 1, 4, local_floor=-2), "local_floor is a return"),
+        (lambda: note(1, 4, fixings=[0.9]).terms([100.0]), "fixings are prices"),
+        (partial(fc.Asian, 100, 1, dates=[-0.1, 1]), "only those still to come"),
         (partial(fc.Asian, 100, 1, dates=[]), "unless fixings"),
         (partial(fc.Asian, 100, 1, fixings=[100, np.nan]), "fixings"),
     ],

@@ -20,6 +20,8 @@ from fincompute.montecarlo.statistics import AUTOCALL
 
 HIGHEST_SHARE = 5.0
 """A level above this share of the initial one, or a coupon above 1, is a price or a percentage by mistake."""
+LEAST_RECOVERY = 0.02
+"""Likewise, a fixing below this share of today's level is a share by mistake."""
 
 # The kernel's own rules, as plain Python.
 _after_observation = inspect.unwrap(after_observation)
@@ -157,6 +159,8 @@ class Autocallable(Contract):
     def _terms(self, underlying: Underlying, level: float) -> Terms:
         if self.dates == ():
             return fixed_payment(underlying, self.tau, 0.0)
+        if any(underlying.level_at(fixing) < LEAST_RECOVERY * level for fixing in self.fixings):
+            raise InputError("fixings are prices, not shares of the initial ones")
         note, hit, _ = self._history(underlying)
         if not note.alive:
             return fixed_payment(underlying, self.tau, 0.0)

@@ -145,8 +145,8 @@ def _described(name: str, value: Any) -> str:
         text = f"{value:.10g}" if isinstance(value, float) else getattr(value, "__name__", value)
         return f"{name}={text}"
     if name == "fixings" or not value:
-        return f"{len(value)} {name}"
-    if name == "dates":
+        return f"{len(value)} {name.removesuffix('s') if len(value) == 1 else name}"
+    if name == "dates" and len(value) > 1:
         return f"{len(value)} dates from {value[0]:g} to {value[-1]:g}"
     shown = [f"{each:g}" for each in value]
     return f"{name}=[{', '.join(shown if len(shown) <= 5 else [shown[0], '...', shown[-1]])}]"

@@ -17,6 +17,8 @@ from fincompute.montecarlo.statistics import CLIPPED_RETURNS, SQUARED_RETURNS, R
 POINTS = 100
 """In a vol of 1."""
 HIGHEST_VOL = 5.0
+LONGEST_WEEKEND = 6 / 365
+"""Dates that lie further apart than this, on average, are not daily."""
 
 
 class OnReturns(Contract):
@@ -85,6 +87,8 @@ class Cliquet(OnReturns):
 
     def _check(self) -> None:
         super()._check()
+        if (self.local_floor or 0.0) < -1:
+            raise InputError(f"local_floor is a return, such as -0.02, so it cannot be {self.local_floor:g}")
         for scope in ("local", "global"):
             floor, cap = self._limits(scope)
             if floor > cap:
@@ -108,20 +112,22 @@ class Cliquet(OnReturns):
 class VarianceSwap(OnReturns):
     """Pays, at `tau`, the variance notional times the realised variance less the square of the strike.
 
-    Realised variance is `days_a_year` times the mean of the squared log returns. No mean return is taken off.
+    Realised variance is 252 times the mean of the squared log returns. No mean return is taken off.
 
     Parameters
     ----------
     strike
         A vol, such as 0.2.
     dates
-        The ends of the returns that are still to end. If left out, there are `days_a_year` a year.
+        The ends of the returns that are still to end. They are daily if left out.
     vega_notional
         About what it pays for each vol point above the strike. It is 1 unless `variance_notional` is given.
     variance_notional
         What it pays for each squared vol point: the vega notional over twice the strike in points.
     cap
         The most that the realised vol counts for, as a multiple of the strike. Single stocks' is often 2.5.
+    days_a_year
+        What takes the place of 252. For a new swap whose dates are not daily, it is their number in a year.
     start
         The years until the first return begins.
     fixings
@@ -137,7 +143,7 @@ class VarianceSwap(OnReturns):
     vega_notional: float | None = None
     variance_notional: float | None = None
     cap: float | None = None
-    days_a_year: float = TRADING_DAYS
+    days_a_year: float | None = None
     start: float = 0.0
     fixings: Fixings = ()
     realised_vol: float | None = None
@@ -165,13 +171,22 @@ class VarianceSwap(OnReturns):
             raise InputError("start cannot lie ahead if it has realised_returns")
         if self.dates == () and len(self.fixings) < 2 and not self.realised_returns:
             raise InputError("dates and fixings give it no return")
+        has_past = self.fixings[1:] or self.realised_returns
+        if has_past and not self.days_a_year and self._usual_frequency() != TRADING_DAYS:
+            raise InputError("dates are not daily, so give days_a_year: 52 for weekly returns, 12 for monthly")
+
+    def _usual_frequency(self) -> float:
+        times = times_of(self.dates or (), self.tau, self.start)
+        gap = (times[-1] - self.start) / len(times) if len(times) else 0.0
+        return float(1 / gap) if gap > LONGEST_WEEKEND else TRADING_DAYS
 
     def _terms(self, underlying: Underlying, level: float) -> Terms:
-        dates = or_daily(self.dates, self.tau - self.start, self.days_a_year)
+        frequency = self.days_a_year or self._usual_frequency()
+        dates = or_daily(self.dates, self.tau - self.start, frequency)
         past = self._past_returns(underlying)
         earlier = self.realised_returns or 0
-        accrued = float(past @ past) + (self.realised_vol or 0.0) ** 2 * earlier / self.days_a_year
-        years = (earlier + len(past) + len(times_of(dates, self.tau))) / self.days_a_year
+        accrued = float(past @ past) + (self.realised_vol or 0.0) ** 2 * earlier / frequency
+        years = (earlier + len(past) + len(times_of(dates, self.tau))) / frequency
         strike = self.strike**2 * years
         terms = ReturnTerms(accrued, self.cap**2 * strike if self.cap else math.inf)
         monitoring = self._monitoring(SQUARED_RETURNS, underlying, level, dates, terms)

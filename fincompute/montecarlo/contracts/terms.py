@@ -86,7 +86,7 @@ class ContractTerms(Settings):
     cap: Annotated[Annotated[float, Field(ge=1)] | None, KeyedIfSet] = None
     """The most that its realised vol counts for, as a multiple of the strike, such as 2.5."""
     days_a_year: Annotated[PositiveFloat | None, KeyedIfSet] = None
-    """What annualises the mean of its squared returns; 252 if left out."""
+    """What annualises the mean of its squared returns; 252 if they are daily."""
 
     fixings: Annotated[tuple[_Prices, ...] | None, KeyedIfSet] = None
     """The prices on the dates that have passed, oldest first."""
@@ -116,6 +116,14 @@ class ContractTerms(Settings):
     def _as_python(cls, values: Any) -> Any:
         """An array of one number could pass for a count."""
         return np.asarray(values).tolist() if hasattr(values, "__array__") else values
+
+    @field_validator("dates", mode="before")
+    @classmethod
+    def _none_has_passed(cls, dates: Any) -> Any:
+        first = next(iter(dates), 0) if np.iterable(dates) else 0
+        if isinstance(first, float | int) and first < 0:
+            raise ValueError("list only those still to come, and give the prices on the others as fixings")
+        return dates
 
     @model_validator(mode="after")
     def _dates_rise(self) -> Self:
