@@ -27,6 +27,7 @@ BLACK, CALL = fc.BlackScholes(VOL), fc.European(100, 1.0)
 HESTON = fc.Heston(0.04, 0.5, 0.04, 1.0, -0.9)
 BARRIER = fc.Barrier(100, 1.0, barrier=130, style="up-and-out")
 DRIFT = RATE - DIVIDEND - VOL**2 / 2
+TOO_SHORT_TO_MATTER = 2e-4  # seconds; such a call is mostly its checks and its Dataset
 CHUNK = 2**14  # the fastest for NumPy and MKL: it stays in the cache
 
 simulate = partial(fc.simulate_price, spot=SPOT, rate=RATE, dividend=DIVIDEND, seed=0, device="cpu")
@@ -141,7 +142,8 @@ def european_paths() -> Iterator[Figure]:
     for few in (10**4, 10**5, 10**6):
         seconds = best_time(partial(simulate, BLACK, CALL, paths=few), budget=0.2)
         theirs = best_time(partial(in_chunks, random.standard_normal, few), budget=0.2)
-        yield speedup(f"{few:,} European paths", seconds, theirs, "NumPy in chunks")
+        target = None if seconds < TOO_SHORT_TO_MATTER else 2
+        yield speedup(f"{few:,} European paths", seconds, theirs, "NumPy in chunks", target)
 
 
 def stepped_paths() -> Iterator[Figure]:
