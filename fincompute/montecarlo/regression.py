@@ -18,7 +18,7 @@ from fincompute.device.jit import Array, formula
 from fincompute.device.launch import TeamKernel
 from fincompute.device.precision import Real, quotient
 from fincompute.device.team import lanes, unsigned
-from fincompute.montecarlo.columns import QUARTER, TILE
+from fincompute.montecarlo.columns import TILE
 from fincompute.montecarlo.draws import PathRange
 from fincompute.montecarlo.exercise.basis import LONE_WIDTHS, RANKED_WIDTHS, Widths
 from fincompute.montecarlo.exercise.policy import Schedule
@@ -41,7 +41,10 @@ FIRST_PATH = 2**52
 """Beyond any that is priced."""
 PATHS_A_ROOT = 32
 """So many times the root of the paths to be priced. What a rule loses then falls with their error."""
-SWARM_TILES = range(4, 33)
+FEWEST_TILES = 4
+"""With fewer, a swarm's own rule would be so poor that it spoilt the sum."""
+USUAL_TILES = (8, 32)
+SWARM_WORK = 2**22  # steps
 SWARM_BYTES = 2**28
 FOCUS = 0.1
 """A path counts half as much where waiting and exercise differ by this share of the usual spread."""
@@ -69,10 +72,12 @@ def swarms_for(task: PricingTask) -> list[range]:
         return []
     method = task.method
     wanted = method.regression_paths or PATHS_A_ROOT * math.sqrt(method.likely_paths(task.spread))
-    tiles = max(math.ceil(wanted / TILE), SWARM_TILES[0] * (1 if method.regression_paths else 2))
-    shapes = row_shapes(task.for_regression())
+    tiles = max(math.ceil(wanted / TILE), FEWEST_TILES if method.regression_paths else USUAL_TILES[0])
+    plain = task.for_regression()
+    shapes = row_shapes(plain)
     room = SWARM_BYTES // (8 * sum(math.prod(shapes[name]) for name in WALKED))
-    count = math.ceil(tiles / min(max(room, SWARM_TILES[0]), SWARM_TILES[-1]))
+    usual = np.clip(SWARM_WORK // (TILE * plain.path_work), *USUAL_TILES)
+    count = max(1, round(tiles / max(min(usual, room), FEWEST_TILES)))
     size = TILE * math.ceil(tiles / count)
     return [range(start, start + size) for start in range(FIRST_PATH, FIRST_PATH + count * size, size)]
 
@@ -134,7 +139,7 @@ def _induct(device: Device, task: PricingTask, number: int, options: Options, ro
             rules[knot, PREMIUM:HEDGE] = rules[later, PREMIUM:HEDGE]
         options.policies.rules[first + knot : first + end] = device.put(rules[knot:end].astype(dtype))
         span = Span(number, knot, later, end)
-        kernel(device, tiles, options, span, rows, values, design, slots=slots, team_size=QUARTER)
+        kernel(device, tiles, options, span, rows, values, design, slots=slots, team_size=TILE, resident=1)
         equations.append(device.get(design.T @ design))
         _fit(rules, schedule, knot, equations[-1])
         end = later

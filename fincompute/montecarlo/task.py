@@ -35,7 +35,7 @@ from fincompute.montecarlo.walk import Steps, step_of
 
 MOST_CONTRACTS = 10_000
 ALONE = np.ones((1, 1))
-FEWEST_REGRESSIONS = 12
+FEWEST_REGRESSIONS = 8
 DECISION_LOOKS = 4
 """To decide on exercise costs as much as so many looks at a price, and one more for each asset."""
 

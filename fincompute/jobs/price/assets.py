@@ -1,24 +1,21 @@
-"""`fincompute.Assets`, and the market that a job makes of one asset or several."""
+"""`fincompute.Assets`: several models or fits, and their correlation."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from fincompute.core.errors import InputError
 from fincompute.device.jit import Array
+from fincompute.jobs.price.sources import fit_in
 from fincompute.jobs.price.stochastic_local_vol import StochasticLocalVol
 from fincompute.models import Model
-from fincompute.models.curve import Curve
-from fincompute.montecarlo.curve import Asset, Calibrated
+from fincompute.montecarlo.curve import Calibrated
 from fincompute.montecarlo.drivers import correlation_matrix
 
-Names: TypeAlias = list[str] | range | None
-"""Of the assets. One that was given on its own has none, and its results have no dimension `asset`."""
 
-
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Assets:
     """Several assets that move together, each under its own model or fit. It is for simulation.
 
@@ -54,12 +51,6 @@ class Assets:
         return f"Assets({shown}, correlation={as_given(self.correlation)})"
 
 
-class Market(NamedTuple):
-    assets: list[Asset]
-    correlation: Array | None = None
-    names: Names = None
-
-
 def matrix_for(correlation: Any, count: int) -> Array:
     if correlation is None and count > 1:
         raise InputError(f"{count} assets need a correlation: a number, which may be 0, or a matrix")
@@ -72,25 +63,8 @@ def as_given(correlation: Array) -> float | list[list[float]]:
     return float(pairs[0]) if len(set(pairs)) == 1 else correlation.tolist()
 
 
-def symbol_of(source: Any) -> str | None:
-    fit = source.surface if isinstance(source, StochasticLocalVol) else source
-    return getattr(fit, "symbol", None) or None
-
-
-def distinct_names(names: Sequence[str | None]) -> list[str] | range:
-    """An asset with no name has its number, and a name that repeats gains it."""
-    if not any(names):
-        return range(len(names))
-    return [
-        name if name and names.count(name) == 1 else f"{name or ''} {number}".strip()
-        for number, name in enumerate(names)
-    ]
-
-
-def discounted_by(curve: Curve, other: Curve) -> Curve:
-    """The same forwards, with the other's discount factors."""
-    nodes = np.union1d(curve.nodes, other.nodes)
-    return Curve(curve.spot, nodes, curve.growth(nodes), np.log(other.discount(nodes)))
+def symbol_of(found: Any) -> str | None:
+    return getattr(fit_in(found), "symbol", None) or None
 
 
 def _model_or_fit(given: Any) -> Any:

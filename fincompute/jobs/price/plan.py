@@ -3,7 +3,9 @@
 from fincompute.core.runner import Plan
 from fincompute.device.choice import Work
 from fincompute.jobs.job import Job
+from fincompute.jobs.price.market import Market, market_of
 from fincompute.jobs.price.methods import method_for
+from fincompute.jobs.price.origin import Origin
 from fincompute.jobs.price.request import Request
 from fincompute.jobs.price.settings import PriceSettings
 from fincompute.montecarlo.method import SimulationSettings
@@ -28,6 +30,9 @@ class PriceJob(SimulationSettings, PriceSettings, Job):
         rounds = method_for(request).rounds(request)
         inputs = [part for model, curve in request.market.assets for part in (repr(model), curve)]
         return self.resumable(rounds, *inputs)
+
+    def market(self) -> tuple[Market, Origin]:
+        return market_of(self)
 
     def _request(self) -> Request:
         return Request(*self.market(), self.contracts(), self, self, self.device)

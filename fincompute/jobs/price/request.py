@@ -8,7 +8,7 @@ import xarray as xr
 from fincompute.core.checkpoints import Checkpoints
 from fincompute.core.runner import Plan, Round
 from fincompute.device.choice import DeviceName, Work
-from fincompute.jobs.price.assets import Market
+from fincompute.jobs.price.market import Market
 from fincompute.jobs.price.origin import Origin
 from fincompute.jobs.price.settings import PriceSettings
 from fincompute.montecarlo.contracts import Contract

@@ -11,7 +11,8 @@ from fincompute import __version__
 from fincompute.core.results import Schema, Unit, Variable
 from fincompute.core.statuses import Status
 from fincompute.device.jit import Array
-from fincompute.jobs.price.assets import Names, as_given
+from fincompute.jobs.price.assets import as_given
+from fincompute.jobs.price.market import Names
 from fincompute.jobs.price.origin import Origin
 from fincompute.jobs.price.sensitivities import BY_ASSET, greek_values
 from fincompute.montecarlo.contracts import VarianceSwap

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fincompute.device.jit import Array
-from fincompute.jobs.price.assets import Names
+from fincompute.jobs.price.market import Names
 from fincompute.jobs.price.vega import implied_vol_slopes
 from fincompute.montecarlo.greeks import Greeks
 from fincompute.montecarlo.task import PricingTask

@@ -1,9 +1,8 @@
 """What is to be priced, and in what market. `montecarlo.method` has the settings of the simulation."""
 
-from dataclasses import MISSING, fields, replace
-from os import PathLike
+from dataclasses import MISSING, fields
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeAlias, cast
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
 import xarray as xr
@@ -20,27 +19,18 @@ from fincompute.core.settings import (
     Option,
     Settings,
     StorePath,
-    resolve,
 )
-from fincompute.jobs.price import stochastic_local_vol as slv
-from fincompute.jobs.price.assets import Assets, Market, discounted_by, distinct_names, matrix_for, symbol_of
-from fincompute.jobs.price.origin import NO_FIT, Origin, origin_of
+from fincompute.jobs.price.assets import Assets
+from fincompute.jobs.price.sources import Source, is_store
 from fincompute.jobs.price.stochastic_local_vol import Mixing, StochasticLocalVol
-from fincompute.models import MODELS, Model, model_class
-from fincompute.models.curve import Curve
-from fincompute.models.model import Dynamics
+from fincompute.models import Model
 from fincompute.montecarlo.contracts import CONTRACTS, Contract, ContractTerms, ContractType
-from fincompute.montecarlo.curve import Asset, Calibrated
-from fincompute.montecarlo.local_vol import LocalVol
-from fincompute.surface import Surface
+from fincompute.montecarlo.curve import Calibrated
 
 MethodName: TypeAlias = Literal["monte-carlo", "fourier", "implied-vol", "pde"]
 """Each has a row in `methods.METHODS`."""
-BOTH_SOURCES = "give the model's parameters or a calibration, not both"
-OWN_CURVE = "a calibration brings its own forward curve, so leave out rate and dividend"
 LISTED = ("spot", "dividend", "symbol")
 """The settings that may have an entry for each of several assets."""
-SOURCE = ("model", "parameters", "calibration", "symbol", "time", "mixing")
 
 
 class ContractTable(ContractTerms):
@@ -164,38 +154,31 @@ class PriceSettings(Settings):
         if not isinstance(given, dict):
             return given
         model, calibration = given.get("model"), given.get("calibration")
-        if calibration is None and (isinstance(model, xr.Dataset) or _is_store(model)):
+        if calibration is None and (isinstance(model, xr.Dataset) or is_store(model)):
             model, calibration = None, model
         if isinstance(calibration, xr.Dataset):
-            symbol, time, parameters = (given.get(name) for name in ("symbol", "time", "parameters"))
-            fit: Any
-            if isinstance(symbol, list | tuple):
-                fits = [_from_fits(calibration, model, each, time, parameters) for each in symbol]
+            source = Source(
+                model, given.get("parameters"), calibration, given.get("symbol"), given.get("time")
+            )
+            if isinstance(source.symbol, list | tuple):
+                fits = [source._replace(symbol=each).found() for each in source.symbol]
                 fit = Assets(fits, given.get("correlation"))
             else:
-                fit = _from_fits(calibration, model, symbol, time, parameters)
+                fit = source.found()
             return given | {"model": fit, "calibration": None, "symbol": None, "time": None, "parameters": {}}
         return given if calibration is None else given | {"model": model, "calibration": calibration}
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
-        if self.assets is not None:
-            if not self.assets or not isinstance(self.model, str | None):
-                raise ValueError("assets must list at least one table, and model can then only be a name")
-            return self  # each is checked on its own
-        if self.calibration and self.parameters and self.model != slv.NAME:
-            raise ValueError(BOTH_SOURCES)
-        if not self.calibration and self.model in (Surface.name, slv.NAME):
-            raise ValueError(f"the model {self.model} needs a calibration that holds a fitted surface")
-        if self.mixing is not None and not (
-            self.model == slv.NAME or isinstance(self.model, StochasticLocalVol)
-        ):
-            raise ValueError(f"mixing is for stochastic-local vol, the model {slv.NAME}")
-        if (self.calibration or self.parameters) and not isinstance(self.model, str | None):
-            raise ValueError("with parameters or a calibration, model must be a name, such as heston")
-        if not self.calibration and (self.symbol or self.time):
-            raise ValueError("symbol and time choose a fit, so they need a calibration")
+        if self.assets is None:
+            self.source.check()
+        elif not self.assets or not isinstance(self.model, str | None):
+            raise ValueError("assets must list at least one table, and model can then only be a name")
         return self
+
+    @property
+    def source(self) -> Source:
+        return Source(self.model, self.parameters, self.calibration, self.symbol, self.time, self.mixing)
 
     @property
     def entries(self) -> list[Contract | ContractTable]:
@@ -210,141 +193,3 @@ class PriceSettings(Settings):
     def contracts(self) -> list[Contract]:
         listed = ([entry] if isinstance(entry, Contract) else entry.contracts() for entry in self.entries)
         return [contract for contracts in listed for contract in contracts]
-
-    def market(self) -> tuple[Market, Origin]:
-        """The assets, and the fits that they came from, if any."""
-        if (tables := self._asset_tables()) is None:
-            source = self._source()
-            market = Market([self._asset(source)])
-            sources = [source]
-        else:
-            market, sources = self._several(tables)
-        fits = [each.surface if isinstance(each, StochasticLocalVol) else each for each in sources]
-        if not any(hasattr(fit, "extrapolates") for fit in fits):
-            return market, NO_FIT
-        return market, origin_of(fits, self.contracts(), [curve.spot for _, curve in market.assets])
-
-    def _asset_tables(self) -> list[dict[str, Any]] | None:
-        """If there are several assets, the settings of each. It takes the job's where it has none."""
-        lists = {name: values for name in LISTED if isinstance(values := getattr(self, name), list)}
-        if isinstance(self.model, Assets):
-            tables = [
-                {"model": each, "name": name}
-                for each, name in zip(self.model.models, self.model.names, strict=True)
-            ]
-        elif self.assets:
-            tables = [each.model_dump(exclude_defaults=True) for each in self.assets]
-        elif lists:
-            tables = [{} for _ in max(lists.values(), key=len)]
-        elif self.correlation is not None:
-            raise InputError("correlation is of several assets. Give assets, or a spot or a symbol for each.")
-        else:
-            return None
-        for name, values in lists.items():
-            if len(values) != len(tables):
-                raise InputError(
-                    f"{name} must have an entry for each of the {len(tables)} assets, not {len(values)}"
-                )
-            tables = [{name: value} | table for value, table in zip(values, tables, strict=True)]
-        shared = {name: getattr(self, name) for name in SOURCE if name not in lists}
-        return [
-            {"spot": self.spot} | (table if table.keys() & {"parameters", "calibration"} else shared | table)
-            for table in tables
-        ]
-
-    def _several(self, tables: list[dict[str, Any]]) -> tuple[Market, list[Any]]:
-        """A model's forward grows at the `rate` or, if that is left out, at the rates of the first fit."""
-        sources = []
-        assets = []
-        for number, table in enumerate(tables):
-            own = {name: value for name, value in table.items() if name != "name"}
-            try:
-                settings = PriceSettings.checked({"contract": [], **own})
-                sources.append(source := settings._source())
-                if isinstance(source, Model):
-                    dividend = own.get("dividend", self.dividend)
-                    settings = settings.model_copy(update={"rate": self.rate, "dividend": dividend})
-                assets.append(settings._asset(source))
-            except InputError as error:
-                raise InputError(f"asset {table.get('name') or number}: {error}") from None
-        is_model = [isinstance(source, Model) for source in sources]
-        if not any(is_model) and (self.rate is not None or isinstance(self.dividend, float)):
-            raise InputError(OWN_CURVE)
-        rates = assets[
-            is_model.index(True) if all(is_model) or self.rate is not None else is_model.index(False)
-        ].curve
-        for number, (model, curve) in enumerate(assets):
-            common = discounted_by(curve, rates)
-            if is_model[number] and self.rate is None:
-                common = common._replace(growths=common.growths - common.log_discounts)
-            assets[number] = Asset(model, common)
-        given = self.model.correlation if isinstance(self.model, Assets) else None
-        correlation = matrix_for(given if self.correlation is None else self.correlation, len(assets))
-        names = [
-            table.get("name") or symbol_of(source) for table, source in zip(tables, sources, strict=True)
-        ]
-        return Market(assets, correlation, distinct_names(names)), sources
-
-    def _source(self) -> Any:
-        """One asset's model or fit."""
-        if self.calibration:
-            return _from_fits(self.calibration, self.model, self.symbol, self.time, self.parameters)
-        if isinstance(self.model, str | None):
-            return _named_model(self.model, self.parameters)
-        return self.model
-
-    def _asset(self, source: Any) -> Asset:
-        spot, dividend = cast(tuple[float | None, float | None], (self.spot, self.dividend))
-        if isinstance(source, Model):
-            if spot is None:
-                raise InputError("spot is required, unless the model comes from a calibration")
-            return Asset(source, Curve.flat(spot, self.rate or 0.0, dividend or 0.0))
-        model = self._dynamics(source)
-        if self.rate is not None or dividend is not None:
-            raise InputError(OWN_CURVE)
-        return Asset(
-            model, Curve.of(source.surface if isinstance(source, StochasticLocalVol) else source, spot)
-        )
-
-    def _dynamics(self, source: Calibrated | StochasticLocalVol) -> Dynamics:
-        if isinstance(source, StochasticLocalVol):
-            return (source if self.mixing is None else replace(source, mixing=self.mixing)).dynamics()
-        if isinstance(source.model, Surface):
-            return LocalVol(source.model)
-        if not isinstance(source.model, Model):
-            raise InputError(
-                f"model must be one such as Heston(...), or from fitted_model, not {source!r:.60}"
-            )
-        return source.model
-
-
-def _from_fits(
-    fits: Any, model: Any, symbol: Any, time: Any, parameters: dict[str, float] | None
-) -> Calibrated | StochasticLocalVol:
-    from fincompute.jobs.calibration.fitted import fitted_model  # slow to import
-
-    if model == slv.NAME:
-        return slv.chosen_from(fits, symbol, time, _named_model("heston", parameters) if parameters else None)
-    if parameters:
-        raise InputError(BOTH_SOURCES)
-    return fitted_model(fits, symbol, model, time)
-
-
-def _named_model(name: str | None, parameters: dict[str, float]) -> Model:
-    given = set(parameters)
-    closest = min(MODELS, key=lambda each: len(given ^ set(MODELS[each].parameter_names())))
-    chosen = model_class(name or (closest if given else "heston"))
-    if given != set(names := chosen.parameter_names()):
-        raise InputError(
-            f"the model {chosen.name} takes the parameters {', '.join(names)}, but got "
-            f"{', '.join(parameters) or 'none'}. Give each of them, another model, or a calibration."
-        )
-    return chosen(**parameters)
-
-
-def _is_store(model: Any) -> bool:
-    """A misspelt model's name is not taken for a path."""
-    if not isinstance(model, str):
-        return isinstance(model, PathLike)
-    is_name = model.lower() in (*MODELS, Surface.name, slv.NAME)
-    return not is_name and (not model.isidentifier() or resolve(model).is_dir())

@@ -23,11 +23,11 @@ from fincompute.montecarlo.grid import TimeGrid
 from fincompute.montecarlo.statistics import ExerciseTerms
 from fincompute.montecarlo.views import SMALLEST_VOL
 
-VARIANCE_GROWTH = 1 / 3
-"""Going back, the rule is fitted again before the variance that is left has grown by this share."""
+NEAR_EXPIRY = 1 / 4
+"""In this last share of an option's variance, regressions crowd ever closer."""
 CARRY_CHANGE = 0.25
 RATE_CHANGE = 0.01
-"""And as soon as the carry or the interest to the next date differs by that share, plus this yearly rate."""
+"""A rule is also fitted anew where the carry or the interest differs by that share, plus this rate."""
 
 
 class Schedule(NamedTuple):
@@ -118,11 +118,11 @@ def _spreads(model: Dynamics, times: Array) -> tuple[Array, Array, Array]:
 
 def _knots(variances: Array, rates: Array, gaps: Array, regressions: float) -> Array:
     """From the variance that is left on each date, and the growth and the interest to the next."""
-    if len(gaps) <= 2 * regressions:
+    if len(gaps) <= 3 * regressions:
         return np.arange(len(variances))
     knots = [len(gaps), len(gaps) - 1]
     while (knot := knots[-1]) > 0:
-        most = variances[knot] + min(VARIANCE_GROWTH * variances[knot], variances[0] / regressions)
+        most = variances[knot] + min(variances[knot] / NEAR_EXPIRY, variances[0]) / regressions
         room = CARRY_CHANGE * np.abs(rates[knot]) + RATE_CHANGE * gaps[knot]
         differs = (variances[:knot] > most) | (np.abs(rates[:knot] - rates[knot]) > room).any(axis=1)
         knots.append(int(np.flatnonzero(differs).max(initial=0)))

@@ -44,7 +44,7 @@ class JointLaunch:
         joint, forwards = joint_steps(task, scenarios)
         factors = task.spot_factors(scenarios, bump)
         payoffs = task.payoffs(scenarios, bump)
-        levels = levels_of(task, factors, joint.mixing)
+        levels = levels_of(task, factors, joint.mixing, in_turn=device.kind == "cpu")
         options = options_of(task, factors, forwards, payoffs.discounts)
         self.joint, self.bridge = device.put((joint, task.bridge()))
         tables = device.put((task.view_table(factors), payoffs, levels, options))

@@ -135,7 +135,8 @@ def observe_level(
     if form == EACH:
         dates = payoffs.dates[group.first_date : group.end_date]
         list_assets(mix, levels.fixings[first_fixing:end_fixing], dates, tile.prices)
-    for entry in range(first_date, end_date):
+    is_repeat = levels.repeats[place] != 0
+    for entry in range(end_date if is_repeat else first_date, end_date):
         date = unsigned(levels.dates[entry])
         level = log_returns[date]
         variance = variances[date][: TILE if group.continuous and form != GEOMETRIC else 0]
@@ -149,5 +150,7 @@ def observe_level(
                 add_variances(mix, date, levels.mixing, rows.by_asset, tile.spare[0], variance)
             if form == BASKET:
                 take_logs(level, variance)
-    watched = UnderlyingRows(key, log_returns, variances, levels.bumps[place], levels.sizes[number], False)
+    watched = UnderlyingRows(
+        key, log_returns, variances, levels.bumps[place], levels.sizes[number], is_repeat
+    )
     observe_view(hooks, watched, payoffs, number, view, tile)

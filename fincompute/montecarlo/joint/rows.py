@@ -37,6 +37,8 @@ class Levels(NamedTuple):
     """By group, view and asset."""
     bumps: Array
     """By group and view: the level today over that of the first view or, of a spread, 1 plus its change."""
+    repeats: Array
+    """By group and view: whether the rows are those of the view before, as when all spots move alike."""
     sizes: Array
     """By group: its `Underlying.size`."""
     starts: Array

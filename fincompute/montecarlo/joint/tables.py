@@ -79,8 +79,8 @@ def _market_first(mixing: Array) -> Array:
     return np.asarray(np.eye(len(mean)) - (2 * np.outer(mean, mean) / length if length > 1e-12 else 0))
 
 
-def levels_of(task: PricingTask, factors: Array, mixing: Array) -> Levels:
-    """`factors` are on the spots, by group, view and asset."""
+def levels_of(task: PricingTask, factors: Array, mixing: Array, in_turn: bool) -> Levels:
+    """`factors` are on the spots, by group, view and asset. A CPU takes a group's views `in_turn`."""
     dtype = task.method.dtype
     monitorings = task.groups.monitorings
     forms = np.full(factors.shape[:2], EXERCISED)
@@ -96,11 +96,20 @@ def levels_of(task: PricingTask, factors: Array, mixing: Array) -> Levels:
                 form = SPREAD if underlying.size else BASKET
                 forms[number, controls] = GEOMETRIC if is_geometric(underlying, task.assets) else form
                 weights[number, controls] = underlying.shares(task.spots)
+    scenarios = _scenarios(task)
+    repeats = np.zeros(forms.shape, np.int32)
+    if in_turn:
+        is_alike = np.isclose(weights[:, 1:], weights[:, :-1], rtol=0, atol=1e-14).all(axis=2)
+        is_relative = np.isin(forms, (BEST, WORST, BASKET))
+        repeats[:, 1:] = (
+            is_alike & is_relative[:, 1:] & (np.diff(forms) == 0) & ~np.diff(scenarios, axis=0).any(axis=1)
+        )
     dates = [_dates_of(task, each) for each in monitorings]
     counts = [(0, 0), *((len(own), len(each.fixings)) for own, each in zip(dates, monitorings, strict=True))]
     return Levels(
-        scenarios=_scenarios(task),
+        scenarios=scenarios,
         forms=forms,
+        repeats=repeats,
         weights=weights.astype(dtype),
         bumps=bumps,
         sizes=np.array([each.underlying.size for each in monitorings], dtype),
