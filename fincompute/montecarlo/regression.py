@@ -109,7 +109,7 @@ class Lessons:
         rules = schedule.blank.rules.copy()
         for knot, products in zip(schedule.knots[:-1], self._sums[number], strict=True):
             _fit(rules, schedule, knot, products)
-        return schedule.blank._replace(rules=rules)
+        return Policy(rules[schedule.nearest], schedule.blank.outlooks[schedule.nearest])
 
 
 def learn_policies(task: PricingTask) -> None:

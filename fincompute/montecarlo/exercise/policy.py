@@ -31,7 +31,7 @@ RATE_CHANGE = 0.01
 
 
 class Schedule(NamedTuple):
-    """An option's dates. Between two knots, the rule of the later one holds."""
+    """An option's dates. While it is learnt, the rule of a knot holds back to the one before."""
 
     dates: Array
     """Their numbers on the grid, from today to expiry."""
@@ -39,6 +39,8 @@ class Schedule(NamedTuple):
     """The entries at which the rule is fitted, from today's on, and then expiry's."""
     blank: Policy
     """It exercises only at expiry."""
+    nearest: Array
+    """By entry, the knot whose rule it follows when it is priced."""
     may_exercise_today: bool
 
     def served_by(self, knot: int) -> slice:
@@ -95,9 +97,9 @@ def schedule_of(
     )
 
     rates = np.column_stack([carries[:, underlying.members], interest])
-    knots = _knots(usual_spread**2, rates, np.diff(times), regressions)
+    knots, nearest = _knots(usual_spread**2, rates, np.diff(times), regressions)
     schedule = Schedule(
-        dates, knots, Policy(rules, outlooks), bool(terms.at_any_time or monitoring.sees_today)
+        dates, knots, Policy(rules, outlooks), nearest, bool(terms.at_any_time or monitoring.sees_today)
     )
     for knot in knots[:-1] if len(knots) < len(dates) else ():
         for table in schedule.blank:
@@ -116,14 +118,19 @@ def _spreads(model: Dynamics, times: Array) -> tuple[Array, Array, Array]:
     return np.sqrt(steady), (usual - np.sqrt(steady)) / vol, usual
 
 
-def _knots(variances: Array, rates: Array, gaps: Array, regressions: float) -> Array:
-    """From the variance that is left on each date, and the growth and the interest to the next."""
+def _knots(variances: Array, rates: Array, gaps: Array, regressions: float) -> tuple[Array, Array]:
+    """And the `nearest`, from the variance left on each date, and the growth and interest to the next."""
+    nearest = np.arange(len(variances))
     if len(gaps) <= 3 * regressions:
-        return np.arange(len(variances))
+        return nearest, nearest
     knots = [len(gaps), len(gaps) - 1]
     while (knot := knots[-1]) > 0:
         most = variances[knot] + min(variances[knot] / NEAR_EXPIRY, variances[0]) / regressions
         room = CARRY_CHANGE * np.abs(rates[knot]) + RATE_CHANGE * gaps[knot]
-        differs = (variances[:knot] > most) | (np.abs(rates[:knot] - rates[knot]) > room).any(axis=1)
-        knots.append(int(np.flatnonzero(differs).max(initial=0)))
-    return np.array(knots[::-1])
+        differs = (np.abs(rates[:knot] - rates[knot]) > room).any(axis=1)
+        knots.append(earlier := int(np.flatnonzero(differs | (variances[:knot] > most)).max(initial=0)))
+        # A later rule exercises too soon and an earlier one too late. Taken in turn, they leave Greeks no bias.
+        between = slice(earlier + 1, knot)
+        is_nearer = 2 * variances[between] > variances[earlier] + variances[knot]
+        nearest[between] = np.where(is_nearer & bool(earlier and not differs[earlier]), earlier, knot)
+    return np.array(knots[::-1]), nearest
