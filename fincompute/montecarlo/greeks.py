@@ -14,12 +14,16 @@ from fincompute.montecarlo.curve import Asset
 from fincompute.montecarlo.drivers import correlation_bump, mixing_of, movable_pairs, nearer
 from fincompute.montecarlo.groups import Groups
 from fincompute.montecarlo.method import SimulationSettings
+from fincompute.montecarlo.statistics import EXERCISE
 from fincompute.montecarlo.together import level_vol
 from fincompute.montecarlo.views import SMALLEST_VOL, Scenario, View, Views
 
 WAYS = (1, -1)
 LEAST_NUDGE = 1 / 16
 """A quiet asset's spot is moved less than the others', down to this share."""
+WIDER = 4
+WIDEST = 0.25
+"""A bump changes when some paths are exercised, which makes a gamma noisy unless its bump is wider."""
 
 
 class Greeks(Views):
@@ -46,10 +50,10 @@ class Greeks(Views):
         self.places: dict[str, slice] = {}
 
         middle = self.add(View(smooth=True)) if smooth else 0
-        nudged = [
-            [self.add(View(nudge=way, smooth=smooth, nudged=asset)) for way in WAYS] for asset in range(count)
-        ]
+        self._is_exercised = np.array([each.statistic == EXERCISE for each in groups.monitorings])
+        nudged = self._add_nudges(1)
         self._name("delta", [[(up, down)] for up, down in nudged])
+        nudged = self._add_nudges(2) if self._is_exercised.any() else nudged
         self._name("gamma", [[(up, middle), (down, middle)] for up, down in nudged])
         first = self._add_scenarios()
         self._name("vega", [[self._moved(first, asset)] for asset in range(count)])
@@ -85,18 +89,18 @@ class Greeks(Views):
         return found
 
     def nudges(self, bump: float) -> Array:
-        nudges = self._groups.spot_bumps(bump)[:, None]
-        if len(self._assets) == 1:
-            return nudges
-        vols = np.array([max(level_vol(model), SMALLEST_VOL) for model, _ in self._assets])
-        most = np.array([vols[each.underlying.members].max() for each in self._groups.monitorings])
-        return np.asarray(nudges * 2 ** np.log2(np.clip(vols / most[:, None], LEAST_NUDGE, 1)).round())
+        narrow, wide = self._spot_moves(bump)
+        moves = np.array([0 * narrow, narrow, wide, -wide, -narrow])
+        return np.asarray(
+            moves[[view.nudge for view in self.views], :, [view.nudged for view in self.views]].T
+        )
 
     def spans(self, bump: float) -> Array:
-        moves = (self.nudges(bump) * [curve.spot for _, curve in self._assets])[self._groups.group_of]
-        spans = np.empty((len(moves), self.quantity_count - self.direct))
-        spans[:, self.places["delta"]] = 2 * moves
-        spans[:, self.places["gamma"]] = moves**2
+        spots = [curve.spot for _, curve in self._assets]
+        narrow, wide = (each[self._groups.group_of] * spots for each in self._spot_moves(bump))
+        spans = np.empty((len(narrow), self.quantity_count - self.direct))
+        spans[:, self.places["delta"]] = 2 * narrow
+        spans[:, self.places["gamma"]] = wide**2
         spans[:, self.places["vega"]] = [np.subtract(*vol_shifts(each, bump)) for each in self._assets]
         if self.pairs:
             spans[:, self.places["pair_correlation_vega"]] = 2 * self._correlation_bumps(bump)
@@ -111,6 +115,22 @@ class Greeks(Views):
         for pairs in quantities:
             self.estimate(*pairs)
         self.places[greek] = slice(first, first + len(quantities))
+
+    def _add_nudges(self, size: int) -> list[list[int]]:
+        """Add a view up and one down for each asset."""
+        return [
+            [self.add(View(nudge=way * size, smooth=self._smooth, nudged=asset)) for way in WAYS]
+            for asset in range(len(self._assets))
+        ]
+
+    def _spot_moves(self, bump: float) -> tuple[Array, Array]:
+        """By group and asset: the shares of the spot behind a delta, and behind a gamma."""
+        moves = self._groups.spot_bumps(bump)[:, None]
+        if len(self._assets) > 1:
+            vols = np.array([max(level_vol(model), SMALLEST_VOL) for model, _ in self._assets])
+            most = np.array([vols[each.underlying.members].max() for each in self._groups.monitorings])
+            moves = moves * 2 ** np.log2(np.clip(vols / most[:, None], LEAST_NUDGE, 1)).round()
+        return moves, np.where(self._is_exercised[:, None], np.minimum(WIDER * moves, WIDEST), moves)
 
     def _add_scenarios(self) -> int:
         """Count two more, up and down, and return the number of the first."""

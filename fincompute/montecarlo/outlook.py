@@ -13,7 +13,6 @@ from fincompute.montecarlo.smoothing import widths_on
 from fincompute.montecarlo.statistics import (
     AUTOCALL,
     CLIPPED_RETURNS,
-    EXERCISE,
     EXTREME,
     KNOCK_IN,
     KNOCK_OUT,
@@ -25,8 +24,6 @@ from fincompute.montecarlo.views import SMALLEST_VOL
 
 NEAREST_EXTREME = 2.0**-8
 """In standard deviations at expiry. Delta does not jump at the extreme so far, so a bump may cross it."""
-EXERCISE_BUMP = 4
-"""A bump changes when some paths are exercised, which makes a gamma noisy unless it is so much wider."""
 
 
 class Outlook(NamedTuple):
@@ -78,7 +75,9 @@ class Outlook(NamedTuple):
         if monitoring.tau == 0 or claim.is_fixed or asset.model.vol() == 0:
             return True
         if monitoring.statistic == AUTOCALL:
-            levels = {level for each in monitoring.schedule for level in (each.call_level, each.coupon_barrier)}
+            levels = {
+                level for each in monitoring.schedule for level in (each.call_level, each.coupon_barrier)
+            }
             is_bond = not monitoring.barrier and levels <= {0.0, math.inf}
             return is_bond or monitoring.schedule[0].call_level == 0
         if monitoring.dates == () and monitoring.statistic != RANGE:
@@ -137,9 +136,7 @@ class Outlook(NamedTuple):
 
         times = monitoring.times()
         rooms = [share_of_vol(monitoring.tau)]
-        if monitoring.statistic == EXERCISE:
-            rooms = [min(EXERCISE_BUMP * rooms[0], 0.25)]
-        elif monitoring.sees_today:
+        if monitoring.sees_today:
             rooms.append(0.9 * self.clearance())
         elif len(times):
             rooms.append(short_of(self.clearance(), times[0]))

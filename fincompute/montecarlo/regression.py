@@ -46,7 +46,7 @@ FEWEST_TILES = 4
 USUAL_TILES = (8, 32)
 SWARM_WORK = 2**22  # steps
 SWARM_BYTES = 2**28
-FOCUS = 0.1
+FOCUS = 0.04
 """A path counts half as much where waiting and exercise differ by this share of the usual spread."""
 OUTSIDE_WEIGHT = 0.2
 RIDGES = Widths(inside=1e-9, outside=1e-9, hedges=1e-6)  # type: ignore[arg-type]

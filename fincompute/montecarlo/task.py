@@ -202,7 +202,7 @@ class PricingTask:
             if view.spot_factors is not None:
                 own *= view.spot_factors
             if view.nudge:
-                own[:, view.nudged] *= 1 + view.nudge * nudges[:, view.nudged]
+                own[:, view.nudged] *= 1 + nudges[:, number]
         return factors
 
     def view_table(self, spot_factors: Array) -> ViewTable:

@@ -31,7 +31,7 @@ class View(NamedTuple):
     spot_factors: Sequence[float] | None = None
     """By asset."""
     nudge: int = 0
-    """1 or -1 moves a spot by the small step that suits each contract's Greeks."""
+    """1 or -1 moves a spot by the small step that suits each contract's Greeks, and 2 or -2 by a wider."""
     smooth: bool = False
     """Whether jumps in payoffs are smoothed. Only like views should be compared."""
     control: bool = False
@@ -79,7 +79,7 @@ class Views:
         return [Scenario(assets)]
 
     def nudges(self, bump: float) -> Array:
-        """By group and asset, the share of the spot by which a view's `nudge` moves it."""
+        """By group and view, the share of the spot by which its `nudge` moves it."""
         return np.zeros((0, 0))
 
     def spans(self, bump: float) -> Array | float:

@@ -173,7 +173,9 @@ class VarianceSwap(OnReturns):
             raise InputError("dates and fixings give it no return")
         has_past = self.fixings[1:] or self.realised_returns
         if has_past and not self.days_a_year and self._usual_frequency() != TRADING_DAYS:
-            raise InputError("dates are not daily, so give days_a_year: 52 for weekly returns, 12 for monthly")
+            raise InputError(
+                "dates are not daily, so give days_a_year: 52 for weekly returns, 12 for monthly"
+            )
 
     def _usual_frequency(self) -> float:
         times = times_of(self.dates or (), self.tau, self.start)

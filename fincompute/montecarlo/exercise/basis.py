@@ -52,8 +52,8 @@ class Widths(NamedTuple):
     hedges: int
 
 
-LONE_WIDTHS = Widths(12, 2, 5)
-RANKED_WIDTHS = Widths(25, 3, 14)
+LONE_WIDTHS = Widths(16, 2, 5)
+RANKED_WIDTHS = Widths(29, 3, 14)
 
 
 @formula
@@ -103,16 +103,20 @@ def _place(leader: Contender, moneyness: Real) -> tuple[Real, Real]:
 
 @formula
 def lone_terms(ranking: Ranking, moneyness: Real, usual_spread: Real) -> Terms:
-    """For one asset or a basket. A random variance acts through the terms in the spread beside the usual."""
+    """For one asset or a basket. A random variance acts through d, which sets the spread beside the usual."""
     _, s, carry, gain = ranking.first
     u = usual_spread
     p, z = _place(ranking.first, moneyness)
     p2 = p * p
     p3 = p2 * p
     p4 = p2 * p2
+    d = type(s)(2) * _nearness(u, s) - type(s)(1)
+    bend = u * d * d
     tilt = gain * z
+    linear_terms = u, moneyness, carry, s
+    time_value_terms = s * p, s * p2, s * p3, s * p4, u * p, u * p2, u * p3, u * p4
     return Terms(
-        (u, moneyness, carry, s, s * p, s * p2, s * p3, s * p4, u * p, u * p2, u * p3, carry * p),
+        linear_terms + time_value_terms + (carry * p, bend * p, bend * p3, bend * d * p2),  # noqa: RUF005
         (s * p2, s * p4),
         (gain, tilt, tilt * abs(z), tilt * z, tilt * z * z),
     )

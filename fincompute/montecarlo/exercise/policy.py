@@ -129,7 +129,7 @@ def _knots(variances: Array, rates: Array, gaps: Array, regressions: float) -> t
         room = CARRY_CHANGE * np.abs(rates[knot]) + RATE_CHANGE * gaps[knot]
         differs = (np.abs(rates[:knot] - rates[knot]) > room).any(axis=1)
         knots.append(earlier := int(np.flatnonzero(differs | (variances[:knot] > most)).max(initial=0)))
-        # A later rule exercises too soon and an earlier one too late. Taken in turn, they leave Greeks no bias.
+        # A later rule exercises too soon and an earlier one too late, so their biases cancel.
         between = slice(earlier + 1, knot)
         is_nearer = 2 * variances[between] > variances[earlier] + variances[knot]
         nearest[between] = np.where(is_nearer & bool(earlier and not differs[earlier]), earlier, knot)
