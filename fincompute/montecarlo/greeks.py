@@ -43,7 +43,7 @@ class Greeks(Views):
         self._correlation = correlation
         self._groups = groups
         self._dates = dates
-        self._first_date = dates[:2].max()
+        self._first_date = min(dates[:2].max(), *(model.own_time(dates[:2]).max() for model, _ in assets))
         self._smooth = smooth = groups.has_jumps
         count = len(assets)
         self.pairs = movable_pairs(correlation, [model for model, _ in assets]) if count > 1 else []

@@ -18,9 +18,11 @@ from fincompute.device.team import lanes, unsigned
 from fincompute.models.model import Key
 from fincompute.montecarlo.columns import TILE
 from fincompute.montecarlo.draws import PARTICLE_STREAM, draw_row
+from fincompute.montecarlo.readings import readings_of
 from fincompute.montecarlo.stochastic_local_vol import LeveredHeston, levered_constants
 from fincompute.montecarlo.tables import NODES, place_of
 from fincompute.montecarlo.task import PricingTask
+from fincompute.montecarlo.views import Scenario
 from fincompute.montecarlo.walk import step_over_rows
 
 GROUPS = 32
@@ -75,7 +77,7 @@ def runs_for(task: PricingTask) -> list[ParticleRun]:
 
 def find_means(task: PricingTask, run: ParticleRun) -> Array:
     model = _levered(task)[run.asset]
-    dt = np.diff(task.clock_of(model, task.assets, task.grid)(task.grid.times))
+    dt = np.diff(readings_of(model, Scenario(task.assets), task.grid))
     return log_mean_variances(replace(model, stretch=run.stretch), dt, particle_count(task), task.seed)
 
 

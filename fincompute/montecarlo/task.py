@@ -2,8 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +11,6 @@ from fincompute.core.errors import InputError
 from fincompute.core.settings import draw_seed
 from fincompute.device.choice import DeviceName, Work, settle_device
 from fincompute.device.jit import Array
-from fincompute.models.model import Dynamics
 from fincompute.montecarlo.columns import TILE
 from fincompute.montecarlo.contracts import Contract
 from fincompute.montecarlo.controls import control_for
@@ -21,10 +19,11 @@ from fincompute.montecarlo.drivers import checked_correlation
 from fincompute.montecarlo.exercise.policy import schedule_of
 from fincompute.montecarlo.exercise.rule import PREMIUM, Policy
 from fincompute.montecarlo.greeks import Greeks
-from fincompute.montecarlo.grid import DECIMALS, TimeGrid, build_grid
+from fincompute.montecarlo.grid import DECIMALS, build_grid
 from fincompute.montecarlo.groups import Groups, Valuation
 from fincompute.montecarlo.kernel import ViewTable
 from fincompute.montecarlo.method import SimulationSettings
+from fincompute.montecarlo.readings import readings_of
 from fincompute.montecarlo.scratch import SPARE_ROWS
 from fincompute.montecarlo.sobol import NO_BRIDGE, Bridge, build_bridge, segment_count
 from fincompute.montecarlo.statistics import EXERCISE, FINAL, ExerciseTerms
@@ -151,16 +150,17 @@ class PricingTask:
         growths, compensations = np.empty((2, *shape, len(self.grid.kept)))
         known: dict[tuple[int, float], Array] = {}
         constants = {}
+        kept = self.grid.times.searchsorted(self.grid.kept)
         for number, scenario in enumerate(scenarios):
             grid = self.grid.after(scenario.elapsed, scenario.fixed)
             for asset, (model, curve) in enumerate(scenario.assets):
-                clock = self.clock_of(model, scenario.assets, grid)
+                readings = readings_of(model, scenario, self.grid)
                 if (key := (id(model), scenario.elapsed)) not in known:
-                    known[key] = np.array(model.step_constants(np.diff(clock(grid.times)))).T
+                    known[key] = np.array(model.step_constants(np.diff(readings))).T
                 constants[number, asset] = known[key]
                 start_states[asset, : model.path_step.state_width, number] = model.start_state()
                 growths[number, asset] = curve.growth(grid.kept)
-                compensations[number, asset] = model.compensator() * clock(grid.kept)
+                compensations[number, asset] = model.compensator() * readings[kept]
         # A model's row may be longer or shorter with its parameters. None reads past the end of its own.
         rows = np.zeros((*shape, self.step_count, max(each.shape[-1] for each in known.values())), dtype)
         for place, own in constants.items():
@@ -173,12 +173,6 @@ class PricingTask:
             growths,
             compensations,
         )
-
-    def clock_of(self, model: Dynamics, assets: Sequence[Asset], grid: TimeGrid) -> Callable[[Array], Array]:
-        """What one of these assets' models steps by, at the grid's times."""
-        if not self.is_driven:
-            return model.own_time
-        return partial(Together(tuple(each for each, _ in assets)).readings, model, grid)
 
     def bridge(self) -> Bridge:
         bridge = NO_BRIDGE

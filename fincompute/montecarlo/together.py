@@ -13,7 +13,6 @@ from fincompute.models.curve import Curve
 from fincompute.models.model import Dynamics, PathStep
 from fincompute.montecarlo.contracts import Underlying
 from fincompute.montecarlo.curve import Asset
-from fincompute.montecarlo.grid import TimeGrid
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,14 +56,6 @@ class Together(Dynamics):
 
     def vol(self) -> float:
         return self.shrinkage * max(each.vol() for each in self.members)
-
-    def readings(self, member: Dynamics, grid: TimeGrid, times: Array) -> Array:
-        """A member's clock at these times. Between the grid's marks, all the clocks run in proportion.
-
-        Or an asset on an exchange's clock and one on the calendar would seldom move at the same time, and
-        their correlation would fall as the steps grew shorter.
-        """
-        return np.interp(self.own_time(times), self.own_time(grid.marks), member.own_time(grid.marks))
 
 
 def level_vol(model: Dynamics) -> float:

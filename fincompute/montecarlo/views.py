@@ -18,7 +18,7 @@ class Scenario(NamedTuple):
     elapsed: float = 0.0
     """The years by which every date is nearer. One that has come fixes at the spot."""
     fixed: Array | None = None
-    """The times that come so much nearer, if not all of the grid's `marks` do."""
+    """For a theta, under the models as they are: 0, and the times that the contracts fix."""
     mixing: Array | None = None
     """What `drivers.mixing_of` gives, if the correlations are not the task's."""
 
