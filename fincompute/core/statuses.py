@@ -70,3 +70,12 @@ class Status(StrEnum):
     )
     GRID_BINDS = "grid_binds", "households are held at the top of the wealth grid"
     REGIME_NOT_SAMPLED = "regime_not_sampled", "a regime never occurs after the burn-in"
+
+    # Trades, and books of them
+    NO_MARKET = "no_market", "an underlying has no fit, or no price"
+    NO_FIXINGS = "no_fixings", "a past price that it rests on is not known"
+    STALE_FIT = "stale_fit", "its fit is older than the rest of the market"
+    PAST_ASSUMED = "past_assumed", "some of its past is not known, and was assumed"
+    NOT_STARTED = "not_started", "its trade date is still to come"
+    ENDED = "ended", "it has been knocked out or called"
+    INCOMPLETE = "incomplete", "some trades could not be valued, and the totals leave them out"

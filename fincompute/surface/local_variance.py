@@ -40,5 +40,5 @@ def _stretch_factors(stretch: float, k: Array, time_value: Array, density: Array
         slope = np.gradient(s, axis=1) / np.gradient(k, axis=1)
         ratio = density * s * math.sqrt(2 * math.pi) * np.exp(k + (k / s + s / 2) ** 2 / 2)
         change = (1 - square) * ((1 - k * slope / s) ** 2 + square * (s * slope / 2) ** 2)
-        stretched = 1 + change / (square * ratio)
-    return np.asarray(1 / np.clip(np.where(np.isfinite(stretched), stretched, 1 / square), 0.5, 2.0))
+        bend = square + change / ratio
+    return np.asarray(square / np.clip(np.where(np.isfinite(bend), bend, 1.0), 0.5, 2.0))

@@ -27,7 +27,8 @@ _PHRASES: dict[str, dict[str, str]] = {
     "arithmetic": {"average": "arithmetic"},
     "geometric": {"average": "geometric"},
     "lookback": {"product": "lookback"},
-    "(?:fixed|floating)(?:strike)?": {},
+    "fixed(?:strike)?": {"style": "fixed"},
+    "floating(?:strike)?": {"style": "floating"},
     "autocall(?:able)?(?:note)?|phoenix": {"product": "autocallable"},
     "cliquet|ratchet": {"product": "cliquet"},
     "var(?:iance)?swap": {"product": "variance swap"},
@@ -61,7 +62,7 @@ class Descriptions(NamedTuple):
     product: Texts
     exercise: Texts
     style: Texts
-    """Of a barrier."""
+    """Of a barrier; or of a lookback's strike, `fixed` or `floating`."""
     average: Texts
     on: Texts
     """`best`, `worst` or `basket`."""

@@ -32,7 +32,7 @@ PRODUCT_TERMS = {
     "variance swap": ("schedule", "fixings", "realised vol", "vega notional", "variance notional", "cap"),
 }  # fmt: skip
 """The terms that each product may have, beside those that all may. The first two are on several stocks."""
-COMMON_TERMS = ("start", "initial", "weights")
+COMMON_TERMS = ("start", "initial", "weights", "correlation")
 NEEDED_TERMS = {
     "bermudan": ("schedule",),
     "barrier": ("barrier",),
@@ -151,6 +151,12 @@ def _faults(exotic: Exotic, instruments: Instruments, row: int) -> Iterator[str]
         yield f"a trade of the product {product!r} cannot be valued with early exercise"
     if product not in WITHOUT_STRIKE and not strike >= 0:
         yield "give its strike"
+    if product == "cliquet" and strike > 0 and strike != 1:
+        yield "a cliquet has no strike, since each period starts at the money. Leave that cell empty"
+    if (style := instruments.described.style[row]) in ("fixed", "floating") and (strike > 0) != (style == "fixed"):
+        yield f"it is said to have a {style} strike, so {'give' if style == 'fixed' else 'leave out'} its strike"
+    if abs(terms.get("correlation", 0.0)) > 1:
+        yield "write its correlation as a number from -1 to 1"
     if on and count < 2:
         yield "give all of its underlyings in one cell, as in AAA;BBB"
     if len(set(underlyings)) < count:

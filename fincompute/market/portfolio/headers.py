@@ -14,7 +14,7 @@ Role = Literal[
     "start", "initial", "weights", "schedule", "monitoring", "fixings", "barrier", "rebate", "hit", "cash",
     "average so far", "extreme", "coupon", "coupon barrier", "call level", "memory", "missed coupons",
     "first call", "local floor", "local cap", "global floor", "global cap", "realised vol", "vega notional",
-    "variance notional", "cap",
+    "variance notional", "cap", "correlation",
 ]  # fmt: skip
 
 EXOTIC_NAMES: dict[Role, tuple[str, ...]] = {
@@ -24,6 +24,7 @@ EXOTIC_NAMES: dict[Role, tuple[str, ...]] = {
         "initial fixing", "initial spot", "reference level", "reference price",
     ),
     "weights": ("weights", "basket weights"),
+    "correlation": ("correlation", "corr"),
     "schedule": (
         "schedule", "dates", "fixing dates", "observation dates", "exercise dates", "averaging dates",
         "reset dates", "frequency", "observation frequency", "fixing frequency", "observations",

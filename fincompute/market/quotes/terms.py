@@ -39,7 +39,7 @@ def read_terms(table: InputTable, column: int, role: Role) -> tuple[Floats, Flag
     text = table.text(column)
     if any(map(_TENOR.fullmatch, text.values)):
         note = "Expiries are tenors: a month is a twelfth of a year of 365 days."
-        return text.apply(_tenor_days), np.zeros(len(table), bool), note
+        return text.apply(tenor_days), np.zeros(len(table), bool), note
     numbers = table.numbers(column)
     if role == "term":
         role = _unit_of(np.unique(numbers[numbers >= 0]), table.where(0, column))
@@ -48,7 +48,7 @@ def read_terms(table: InputTable, column: int, role: Role) -> tuple[Floats, Flag
     return numbers, numbers % 1 == 0, "Expiries are in calendar days."
 
 
-def _tenor_days(cell: str) -> float:
+def tenor_days(cell: str) -> float:
     match = _TENOR.fullmatch(cell)
     return float(match[1].replace(",", ".")) * DAYS_IN[match[2][0].lower()] if match else math.nan
 

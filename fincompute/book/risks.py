@@ -1,0 +1,110 @@
+"""What is asked of some trades, and what is found."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fincompute.book.settings import GreekSettings
+from fincompute.book.trades import Legs
+from fincompute.book.underlyings import Underlying
+from fincompute.core.statuses import Status
+from fincompute.device.jit import Array
+
+SIMULATED_GREEKS = ("cash_delta", "cash_gamma", "vega", "theta", "rho")
+UNVALUED = (Status.UNREADABLE, Status.FAILED, Status.NO_MARKET, Status.NO_FIXINGS)
+"""The totals leave out trades with these statuses."""
+GONE = (Status.EXPIRED, Status.NOT_STARTED)
+"""And these are worth nothing."""
+
+
+class Request(NamedTuple):
+    settings: GreekSettings
+    spot_shocks: tuple[float, ...] = ()
+    vol_shocks: tuple[float, ...] = ()
+    wants_greeks: bool = True
+    horizon: float = 0.0
+    """If there is one, theta is for the years up to it, in which clocks run at their true pace."""
+
+    @property
+    def grid(self) -> tuple[Array, Array]:
+        """The factor on the spot and the move of the vol at each point."""
+        spot, vol = np.meshgrid(self.spot_shocks, self.vol_shocks, indexing="ij")
+        return 1.0 + spot.ravel(), vol.ravel()
+
+    def pace(self, underlying: Underlying, tau: Array | float) -> Array | float:
+        if not self.horizon:
+            return underlying.usual_pace(tau)
+        return float(underlying.clock.at(self.horizon)) / self.horizon
+
+    def tenor_of(self, tau: Array | float) -> Array:
+        """The number of the range that holds each expiry."""
+        return np.asarray(self.settings.tenor_ends.searchsorted(tau))
+
+
+class Risks(NamedTuple):
+    """By trade, and from `spot` on by leg. Slopes in a spot are in its share, so they are money."""
+
+    status: Array
+    reason: Array
+    method: Array
+    quantity: Array
+    price: Array
+    """Of a quantity of one. What follows is of the whole quantity."""
+    worth: Array
+    """Price times quantity. It is the value of all but a future, whose gains are paid as they come."""
+    error: Array
+    paid: Array
+    """Coupons and redemptions, since it began."""
+    gamma: Array
+    """As all its underlyings move together."""
+    theta: Array
+    rho: Array
+    shocked: Array
+    """The gain at each point of the grid."""
+    stderr: Array
+    """Of each of `SIMULATED_GREEKS`."""
+    spot: Array
+    log_moneyness: Array
+    """Of the option by whose vol the vega at the trade's own expiry is measured."""
+    delta: Array
+    own_gamma: Array
+    vega: Array
+    """By tenor."""
+    dividend_rho: Array
+
+    @classmethod
+    def zeros(cls, legs: Legs, request: Request) -> Self:
+        trades = len(legs.first) - 1
+        widths = {"shocked": len(request.grid[0]), "stderr": len(SIMULATED_GREEKS)}
+        widths["vega"] = len(request.settings.tenor_names)
+        columns = {
+            name: np.zeros((len(legs.trade) if name in BY_LEG else trades, *[widths.get(name)][: name in widths]))
+            for name in cls._fields
+        }
+        texts = {"status": Status.OK.value, "reason": "", "method": ""}
+        return cls(**columns | {name: np.full(trades, text, object) for name, text in texts.items()})
+
+    @property
+    def is_valued(self) -> Array:
+        return ~np.isin(self.status, [status.value for status in UNVALUED])
+
+    def note(self, rows: Array | int, status: Status | str, reason: Array | str) -> None:
+        """A trade keeps its first status, unless the next is that it has no value, and all its reasons."""
+        rows = np.atleast_1d(rows)
+        is_fatal = status in UNVALUED
+        earlier = self.reason[rows]
+        self.reason[rows] = reason if is_fatal else np.where(earlier == "", reason, earlier + " " + reason)
+        self.status[rows[is_fatal | (self.status[rows] == Status.OK.value)]] = str(status)
+
+    def scaled(self, legs: Legs) -> "Risks":
+        """From a quantity of one to each trade's own. One that has no value has NaN."""
+        factor = np.where(self.is_valued, self.quantity, np.nan)
+        factors = dict.fromkeys(("paid", "gamma", "theta", "rho", "shocked"), factor)
+        factors |= dict.fromkeys(("error", "stderr"), np.abs(factor))
+        factors |= dict.fromkeys(("delta", "own_gamma", "vega", "dividend_rho"), factor[legs.trade])
+        columns = {name: (getattr(self, name).T * each).T + 0.0 for name, each in factors.items()}
+        price = np.where(self.is_valued, self.price, np.nan)
+        return self._replace(**columns, price=price, worth=price * factor + 0.0)
+
+
+BY_LEG = Risks._fields[Risks._fields.index("spot") :]
