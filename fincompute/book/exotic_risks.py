@@ -34,7 +34,7 @@ class Differences:
 
     def __init__(self, position: Position) -> None:
         self.moves = [Move(position.underlyings)]
-        self.views: list[View] = []
+        self.views: dict[View, int] = {}
         self.sums: list[Sum] = []
         self.asset_count = len(position.underlyings)
 
@@ -43,8 +43,8 @@ class Differences:
         return len(self.moves) - 1
 
     def view(self, move: int = 0, spot_factors: Array | float = 1.0) -> int:
-        self.views.append(View(move, tuple(np.broadcast_to(spot_factors, self.asset_count).tolist())))
-        return len(self.views) - 1
+        view = View(move, tuple(np.broadcast_to(spot_factors, self.asset_count).tolist()))
+        return self.views.setdefault(view, len(self.views))
 
     def want(self, *sums: Sum) -> int:
         """Return the place among the results of all these together."""
@@ -63,7 +63,7 @@ class Differences:
         weights = np.zeros((len(self.sums), len(self.views)))
         for row, each in zip(weights, self.sums, strict=True):
             row[list(each)] = list(each.values())
-        values, errors, _ = pricer.changes(self.moves, self.views, weights)
+        values, errors, _ = pricer.changes(self.moves, list(self.views), weights)
         return values, errors
 
 

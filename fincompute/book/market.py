@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from fincompute.book.closes import NO_SERIES, Series
-from fincompute.book.dates import Instants, after, days_at, opens_of, years_between
+from fincompute.book.dates import Instants, after, closes_of, days_at, opens_of, years_between
 from fincompute.book.underlyings import Underlying
 from fincompute.core.errors import InputError
 from fincompute.device.jit import Array
@@ -54,7 +55,7 @@ class Market:
     """Reasons, other than their age, why some fits may be out of date."""
     _underlyings: dict[str, Underlying | None] = field(default_factory=dict, init=False)
 
-    @property
+    @cached_property
     def day(self) -> np.datetime64:
         return np.datetime64(days_at(self.givens.sessions, self.moment)[0])
 
@@ -70,14 +71,18 @@ class Market:
         return underlying
 
     def staleness(self, symbol: str) -> str:
-        """A sentence, if its fit is of an earlier session than the market's or is in doubt."""
-        if symbol in self.stale or symbol not in self.fits:
-            return self.stale.get(symbol, "")
-        time = np.datetime64(self.fits[symbol].time, "s")
-        fitted, valued = self.givens.sessions.latest(np.array([time, self.moment]).view(np.int64))
-        if fitted == valued:
+        """A sentence, if its fit or its price is of an earlier session than the market's, or is in doubt."""
+        sessions = self.givens.sessions
+        if symbol in self.fits:
+            time = np.datetime64(self.fits[symbol].time, "s")
+            source = f"The fit of {symbol} at {format_utc(time)}"
+        elif symbol not in self.spots and len(days := self._last_close(symbol).days):
+            time = closes_of(sessions, days)[0]
+            source = f"The price of {symbol} on {days[0]}"
+        else:
             return ""
-        return f"The fit of {symbol} at {format_utc(time)} is stale: the book is valued on {self.day}."
+        known, valued = sessions.latest(np.array([time, self.moment]).view(np.int64))
+        return self.stale.get(symbol, f"{source} is stale: the book is valued on {self.day}." * int(known < valued))
 
     def closes(self, symbol: str) -> Series:
         """Up to today, whose price is the spot unless its close is known."""
@@ -105,11 +110,16 @@ class Market:
         except InputError as error:
             raise InputError(f"The dividends of {symbol} are too large: {str(error).split(': ')[-1]}.") from None
 
+    def _last_close(self, symbol: str) -> Series:
+        return Series(*(each[-1:] for each in self.givens.closes.get(symbol, NO_SERIES).until(self.day)))
+
     def _made(self, symbol: str) -> Underlying | None:
         spot = self.spots.get(symbol)
         if (fit := self.fits.get(symbol)) is None:
-            flat = None if spot is None else Underlying(Curve.flat(spot, 0.0, 0.0))
-            return flat and self.with_carry(symbol, flat, holds_dividends=False)
+            if spot is None and not len(closes := self._last_close(symbol).prices):
+                return None
+            flat = Underlying(Curve.flat(spot or float(closes[0]), 0.0, 0.0))
+            return self.with_carry(symbol, flat, holds_dividends=False)
         age = float(years_between(np.datetime64(fit.time, "s"), self.moment))
         fitted = Underlying(Curve.of(fit, spot), fit.model).later(age)
         return self.with_carry(symbol, fitted, holds_dividends=True)

@@ -63,14 +63,7 @@ class Past:
     def fixings(self, instants: Instants, given: Sequence[Sequence[float]] = ()) -> Array:
         """A row for each of these dates that has passed, and a column an underlying."""
         prices = self.known_fixings(instants, given)
-        if (missing := np.isnan(prices)).any():
-            days = self._days(instants[: len(prices)][missing.any(axis=1)])
-            symbols = np.array(self.exotic.underlyings)[missing.any(axis=0)].tolist()
-            raise Unvalued(
-                f"It needs the price of {listing(symbols)} {_on(days)}. Give `prices`, or its past in its row.",
-                Status.NO_FIXINGS,
-            )
-        return prices
+        return _whole(prices, self.exotic.underlyings, self._days(instants[: len(prices)]))
 
     def known_fixings(self, instants: Instants, given: Sequence[Sequence[float]] = ()) -> Array:
         """The same, with NaN for what is not known."""
@@ -117,6 +110,22 @@ class Past:
 
     def _closes(self, days: Array, exactly: bool = False) -> Array:
         return closes_on([self.market.closes(symbol) for symbol in self.exotic.underlyings], days, exactly)
+
+
+def known_closes(market: Market, symbols: Sequence[str], instants: Instants) -> Array:
+    days = dates.days_at(market.givens.sessions, instants)
+    return _whole(closes_on([market.closes(symbol) for symbol in symbols], days), symbols, days)
+
+
+def _whole(prices: Array, symbols: Sequence[str], days: Array) -> Array:
+    if (missing := np.isnan(prices)).any():
+        lacking = listing(np.array(symbols)[missing.any(axis=0)].tolist())
+        raise Unvalued(
+            f"It needs the price of {lacking} {_on(days[missing.any(axis=1)])}. Give `prices`, or put its past "
+            "in its row.",
+            Status.NO_FIXINGS,
+        )
+    return prices
 
 
 def _on(days: Array) -> str:

@@ -1,14 +1,18 @@
 """What is asked of some trades, and what is found."""
 
-from typing import NamedTuple, Self
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fincompute.book.settings import GreekSettings
-from fincompute.book.trades import Legs
+from fincompute.book.trades import Legs, Unvalued
 from fincompute.book.underlyings import Underlying
+from fincompute.core.errors import AccuracyError, InputError
 from fincompute.core.statuses import Status
 from fincompute.device.jit import Array
+from fincompute.market.portfolio import Portfolio
 
 SIMULATED_GREEKS = ("cash_delta", "cash_gamma", "vega", "theta", "rho")
 UNVALUED = (Status.UNREADABLE, Status.FAILED, Status.NO_MARKET, Status.NO_FIXINGS)
@@ -75,12 +79,11 @@ class Risks(NamedTuple):
     @classmethod
     def zeros(cls, legs: Legs, request: Request) -> Self:
         trades = len(legs.first) - 1
-        widths = {"shocked": len(request.grid[0]), "stderr": len(SIMULATED_GREEKS)}
-        widths["vega"] = len(request.settings.tenor_names)
-        columns = {
-            name: np.zeros((len(legs.trade) if name in BY_LEG else trades, *[widths.get(name)][: name in widths]))
-            for name in cls._fields
-        }
+        shapes: dict[str, Any] = dict.fromkeys(cls._fields, trades) | dict.fromkeys(BY_LEG, len(legs.trade))
+        shapes["shocked"] = (trades, len(request.grid[0]))
+        shapes["stderr"] = (trades, len(SIMULATED_GREEKS))
+        shapes["vega"] = (len(legs.trade), len(request.settings.tenor_names))
+        columns = {name: np.zeros(shape) for name, shape in shapes.items()}
         texts = {"status": Status.OK.value, "reason": "", "method": ""}
         return cls(**columns | {name: np.full(trades, text, object) for name, text in texts.items()})
 
@@ -88,13 +91,30 @@ class Risks(NamedTuple):
     def is_valued(self) -> Array:
         return ~np.isin(self.status, [status.value for status in UNVALUED])
 
+    @property
+    def is_held(self) -> Array:
+        """Whether it is valued, and has begun and not expired."""
+        return self.is_valued & ~np.isin(self.status, [status.value for status in GONE])
+
+    def value(self, trades: Portfolio) -> Array:
+        return np.where(trades.is_future & self.is_valued, 0.0, self.worth)
+
     def note(self, rows: Array | int, status: Status | str, reason: Array | str) -> None:
-        """A trade keeps its first status, unless the next is that it has no value, and all its reasons."""
+        """A trade keeps its first status, and all its reasons, unless it turns out to have no value or to have ended."""
         rows = np.atleast_1d(rows)
-        is_fatal = status in UNVALUED
+        is_final = status in (*UNVALUED, Status.ENDED)
         earlier = self.reason[rows]
-        self.reason[rows] = reason if is_fatal else np.where(earlier == "", reason, earlier + " " + reason)
-        self.status[rows[is_fatal | (self.status[rows] == Status.OK.value)]] = str(status)
+        self.reason[rows] = reason if is_final else np.where(earlier == "", reason, earlier + " " + reason)
+        self.status[rows[is_final | (self.status[rows] == Status.OK.value)]] = str(status)
+
+    @contextmanager
+    def noting_faults(self, rows: Array | int) -> Iterator[None]:
+        """If these trades cannot be valued within the block, they are given the reason."""
+        try:
+            yield
+        except (InputError, AccuracyError) as error:
+            status = error.status if isinstance(error, Unvalued) else Status.FAILED
+            self.note(rows, status, f"{str(error).rstrip('.')}.")
 
     def scaled(self, legs: Legs) -> "Risks":
         """From a quantity of one to each trade's own. One that has no value has NaN."""

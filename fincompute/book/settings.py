@@ -9,6 +9,7 @@ from fincompute.core.settings import Seed, Settings
 from fincompute.device.jit import Array
 from fincompute.market.quotes.terms import tenor_days
 
+FEWEST_PATHS = 2**10
 MOST_SHOCKS = 41
 DAYS_A_YEAR = 365
 
@@ -19,7 +20,7 @@ VolShock = Annotated[float, Field(gt=-1, lt=1)]
 class GreekSettings(Settings):
     tenors: tuple[str, ...] = Field(default=("1w", "1m", "3m", "6m", "1y", "2y", "5y"), max_length=40)
     """The ends of the ranges of expiries by which vega is given, in days, weeks, months or years."""
-    paths: int = Field(default=2**16, ge=2**10, le=2**26)
+    paths: int = Field(default=2**16, ge=FEWEST_PATHS, le=2**26)
     """For each trade that is simulated. Its Greeks and shocks take an eighth as many."""
     seed: Seed = 0
     """Of those paths. Every trade has the same, so its value does not depend on the rest of the book."""
@@ -30,6 +31,11 @@ class GreekSettings(Settings):
         if not (np.diff([0, *map(tenor_days, tenors)]) > 0).all():
             raise ValueError(f"should be rising lengths of time, such as 1w, 3m and 2y, not {', '.join(tenors)}")
         return tenors
+
+    @property
+    def greek_settings(self) -> "GreekSettings":
+        """These alone, without the rest of a job."""
+        return GreekSettings(**{name: getattr(self, name) for name in GreekSettings.model_fields})
 
     @property
     def tenor_ends(self) -> Array:

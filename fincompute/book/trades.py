@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from fincompute.book.dates import Instants, expiry_instants
 from fincompute.book.market import Market, quoted_expiries
@@ -62,3 +63,9 @@ class Legs(NamedTuple):
 
     def by_trade(self, amounts: Array) -> Array:
         return np.add.reduceat(amounts, self.first[:-1])
+
+
+def places_by(symbols: Array, chosen: Array) -> dict[str, Array]:
+    """The places of each symbol, among those that are chosen."""
+    places = np.flatnonzero(chosen)
+    return {str(symbol): places[own] for symbol, own in pd.Series(places).groupby(symbols[places]).indices.items()}

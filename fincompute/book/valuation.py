@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from fincompute.book.dates import years_between
 from fincompute.book.exotic_risks import add_exotic_greeks
@@ -12,11 +11,11 @@ from fincompute.book.piece_risks import add_piece_risks
 from fincompute.book.pieces import Holdings
 from fincompute.book.positions import LINEAR, plain_holdings, position_of, replication
 from fincompute.book.pricers import best_pricer
-from fincompute.book.risks import GONE, Request, Risks
+from fincompute.book.risks import Request, Risks
 from fincompute.book.seasoning import standing_of
-from fincompute.book.trades import Book, Legs, Unvalued
+from fincompute.book.trades import Book, Legs, places_by
 from fincompute.book.underlyings import Underlying
-from fincompute.core.errors import AccuracyError, InputError
+from fincompute.core.errors import InputError
 from fincompute.core.statuses import Status
 from fincompute.device.base import CPU, Device
 from fincompute.device.jit import Array
@@ -49,25 +48,20 @@ class _Valuation:
         found = self.found
         self._set_aside()
         is_live = found.status == Status.OK.value
-        for symbol, legs in _groups(self.legs.symbol, is_live[self.legs.trade]).items():
+        for symbol, legs in places_by(self.legs.symbol, is_live[self.legs.trade]).items():
             self._check_market(symbol, legs)
         is_live &= found.is_valued
-        for symbol, rows in _groups(self.trades.symbol, is_live & ~self.trades.is_exotic).items():
-            self._attempt(rows, self._value_plain, symbol, rows)
+        for symbol, rows in places_by(self.trades.symbol, is_live & ~self.trades.is_exotic).items():
+            with found.noting_faults(rows):
+                self._value_plain(symbol, rows)
         for row in np.flatnonzero(is_live & self.trades.is_exotic).tolist():
-            self._attempt(np.array([row]), self._value_exotic, row)
+            with found.noting_faults(row):
+                self._value_exotic(row)
         numbers = np.column_stack([found.price, found.gamma, found.theta, found.rho, found.shocked])
         is_lost = ~np.isfinite(numbers.sum(axis=1) + self.legs.by_trade(found.delta + found.vega.sum(axis=1)))
         found.note(np.flatnonzero(is_lost & found.is_valued), Status.FAILED, "Its pricer gave no number.")
         self._set_quantities()
         return found.scaled(self.legs)
-
-    def _attempt(self, rows: Array, value: Any, *arguments: Any) -> None:
-        try:
-            value(*arguments)
-        except (InputError, AccuracyError) as error:
-            status = error.status if isinstance(error, Unvalued) else Status.FAILED
-            self.found.note(rows, status, f"{str(error).rstrip('.')}.")
 
     def _set_aside(self) -> None:
         """Trades that need no market."""
@@ -162,14 +156,8 @@ class _Valuation:
         trades = self.trades
         found = self.found
         by_value = np.isnan(trades.quantity)
-        is_gone = np.isin(found.status, GONE)
+        is_gone = found.is_valued & ~found.is_held
         with np.errstate(divide="ignore", invalid="ignore"):
             found.quantity[:] = np.where(by_value, np.where(is_gone, 0.0, trades.value / found.price), trades.quantity)
         is_worthless = by_value & found.is_valued & ~is_gone & (found.price <= 1e-9 * found.spot[self.legs.first[:-1]])
         found.note(np.flatnonzero(is_worthless), Status.FAILED, "It is worthless. Give its quantity, not a value.")
-
-
-def _groups(symbols: Array, chosen: Array) -> dict[str, Array]:
-    """The places of each symbol, among those that are chosen."""
-    places = np.flatnonzero(chosen)
-    return {str(symbol): places[own] for symbol, own in pd.Series(places).groupby(symbols[places]).indices.items()}
