@@ -7,6 +7,8 @@ from .core.errors import InputError as InputError
 from .core.errors import NoVolWarning as NoVolWarning
 from .economy import Economy as Economy
 from .economy import rouwenhorst as rouwenhorst
+from .jobs.book import value_book as value_book
+from .jobs.book_backtest import backtest_book as backtest_book
 from .jobs.calibration import calibrate as calibrate
 from .jobs.calibration.fitted import fitted_model as fitted_model
 from .jobs.calibration.retracting import restore as restore

@@ -15,7 +15,7 @@ UNDERLYING_SECONDS = 3e-3
 EXOTIC_SECONDS = 0.06
 """To lay out its scenarios, which a GPU does not speed up."""
 PATH_SECONDS = 1.5e-6
-GREEK_SCENARIOS = 7
+GREEK_SCENARIOS = 10
 
 
 def trade_seconds(trades: Portfolio, request: Request) -> tuple[Array, Array]:

@@ -8,14 +8,17 @@ from fincompute.book.underlyings import Underlying
 from fincompute.device.base import Device
 from fincompute.device.jit import Array
 
-SPOT_BUMPS = (2e-3, 2e-2)
-"""As shares of the standard deviation at expiry: where a price is exact to rounding, and where it is not."""
-OTHER_BUMPS = (1e-6, 1e-4)
-"""Of a vol or a rate, or as a share of the time left."""
+# Each bump has a size for a price that is exact to rounding, for one that is smooth, and for one from a grid.
+SPOT_BUMPS = (2e-3, 2e-2, 5e-2)
+"""As shares of the standard deviation at expiry."""
+VOL_BUMPS = (1e-5, 1e-4, 2e-3)
+RATE_BUMPS = (1e-5, 2e-5, 5e-4)
+TIME_BUMPS = (1e-6, 1e-4, 2e-3)
+"""As shares of the time left."""
 TYPICAL_VOL = 0.2
 SHORTEST_TAU = 1e-6
-BASE, UP, DOWN, VOL, RATE, DIVIDEND, TIME, GRID = range(8)
-"""The scenarios. Those of the grid come last."""
+BASE, TIME, SPOT, VOL, RATE, DIVIDEND, GRID = 0, 1, 2, 4, 6, 8, 10
+"""The first scenario of each kind. From the spot's on, they move up and then down."""
 
 
 def add_piece_risks(
@@ -33,14 +36,18 @@ def add_piece_risks(
     if not request.wants_greeks:
         return
     changes = values - values[:, [BASE]]
-    move = shocks.spot[:, UP] - 1
-    gamma = np.where(pieces.is_option, changes[:, UP] + changes[:, DOWN], 0.0) / move**2
-    np.add.at(risks.delta, leg, (changes[:, UP] - changes[:, DOWN]) / (2 * move))
+
+    def slope(moves: Array, up: int) -> Array:
+        return np.asarray((changes[:, up] - changes[:, up + 1]) / (moves[:, up] - moves[:, up + 1]))
+
+    bend = np.where(pieces.is_option, changes[:, SPOT] + changes[:, SPOT + 1], 0.0)
+    gamma = bend / (shocks.spot[:, SPOT] - 1) ** 2
+    np.add.at(risks.delta, leg, slope(shocks.spot, SPOT))
     np.add.at(risks.own_gamma, leg, gamma)
     np.add.at(risks.gamma, trade, gamma)
-    np.add.at(risks.vega, (leg, request.tenor_of(pieces.tau)), changes[:, VOL] / shocks.vol[:, VOL])
-    np.add.at(risks.rho, trade, changes[:, RATE] / shocks.rate[:, RATE])
-    np.add.at(risks.dividend_rho, leg, changes[:, DIVIDEND] / shocks.dividend[:, DIVIDEND])
+    np.add.at(risks.vega, (leg, request.tenor_of(pieces.tau)), slope(shocks.vol, VOL))
+    np.add.at(risks.rho, trade, slope(shocks.rate, RATE))
+    np.add.at(risks.dividend_rho, leg, slope(shocks.dividend, DIVIDEND))
     np.add.at(risks.theta, trade, changes[:, TIME] / shocks.years[:, TIME])
     np.add.at(risks.shocked, trade, changes[:, GRID:])
 
@@ -48,17 +55,21 @@ def add_piece_risks(
 def _shocks(holdings: Holdings, underlying: Underlying, request: Request) -> Shocks:
     pieces = holdings.pieces
     tau = np.maximum(pieces.tau, SHORTEST_TAU)
-    is_rough = pieces.is_american | (np.bincount(holdings.trade)[holdings.trade] > 1)
-    spot_bump = np.take(SPOT_BUMPS, is_rough) * TYPICAL_VOL * np.sqrt(tau)
-    bump = np.take(OTHER_BUMPS, is_rough)
+    is_spread = np.bincount(holdings.trade)[holdings.trade] > 1
+    roughness = np.where(pieces.is_american, 1 + (underlying.dropped(tau) < 0), is_spread)
     factors, vol_moves = request.grid
     shocks = Shocks(*np.zeros((len(Shocks._fields), len(tau), GRID + len(factors))))
-    shocks.spot[:, :GRID] = 1.0
-    shocks.spot[:, UP] += spot_bump
-    shocks.spot[:, DOWN] -= spot_bump
+    for moves, up, sizes in (
+        (shocks.spot, SPOT, np.take(SPOT_BUMPS, roughness) * TYPICAL_VOL * np.sqrt(tau)),
+        (shocks.vol, VOL, np.take(VOL_BUMPS, roughness)),
+        (shocks.rate, RATE, np.take(RATE_BUMPS, roughness)),
+        (shocks.dividend, DIVIDEND, np.take(RATE_BUMPS, roughness)),
+    ):
+        moves[:, up : up + 2] = np.outer(sizes, [1, -1])
+    shocks.spot[:, :GRID] += 1
     shocks.spot[:, GRID:] = factors
     shocks.vol[:, GRID:] = vol_moves
-    shocks.vol[:, VOL] = shocks.rate[:, RATE] = shocks.dividend[:, DIVIDEND] = bump
-    shocks.years[:, TIME] = bump * tau
-    shocks.reading[:, TIME] = bump * tau * request.pace(underlying, tau)
+    years = np.minimum(np.take(TIME_BUMPS, roughness) * tau, underlying.ex_dates.min(initial=np.inf) / 10)
+    shocks.years[:, TIME] = years
+    shocks.reading[:, TIME] = years * request.pace(underlying, tau)
     return shocks

@@ -11,7 +11,7 @@ from fincompute.book.settings import GreekSettings
 from fincompute.book.trades import Unvalued
 from fincompute.book.underlyings import Underlying
 from fincompute.core.statuses import Status
-from fincompute.device.base import CPU, Device
+from fincompute.device.base import Device
 from fincompute.device.jit import Array
 from fincompute.models import BlackScholes, Heston
 from fincompute.montecarlo.contracts import Barrier, Bermudan, Contract
@@ -114,7 +114,7 @@ class MonteCarlo(NamedTuple):
         method = SimulationSettings(paths=paths, seed=self.settings.seed, sampling="sobol")
         contract, _, correlation = self.position
         several = {} if correlation is None else {"correlation": correlation}
-        return revalue([contract], scenarios, views, method, weights, device="cpu" if self.device is CPU else "cuda", **several)
+        return revalue([contract], scenarios, views, method, weights, device=self.device.kind, **several)
 
 
 def best_pricer(position: Position, settings: GreekSettings, device: Device) -> FiniteDifferences | MonteCarlo:

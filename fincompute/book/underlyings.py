@@ -13,7 +13,6 @@ import numpy as np
 from fincompute import pde
 from fincompute.core.errors import InputError
 from fincompute.device.base import CPU, Device
-from fincompute.device.choice import DeviceName
 from fincompute.device.jit import Array
 from fincompute.fourier.greeks import ACCURACY
 from fincompute.fourier.options import checked_options
@@ -87,8 +86,7 @@ class Underlying(NamedTuple):
         else:
             options = checked_options(1.0, np.exp(log_moneyness), readings, "call", 0.0, 0.0)
             unclocked = _on_clock(model, CALENDAR)
-            name: DeviceName = "cpu" if device is CPU else "cuda"
-            [time_value], _ = time_values(unclocked, options, ACCURACY, name, (), FOURIER_TOLERANCE)
+            [time_value], _ = time_values(unclocked, options, ACCURACY, device.kind, (), FOURIER_TOLERANCE)
         least = LEAST_TIME_VALUE * np.exp(np.minimum(log_moneyness, 0.0))
         total_vols = implied_total_vols(log_moneyness, np.maximum(time_value, least), device)
         return np.where(readings > 0, self.stretch * total_vols, 0.0)

@@ -44,6 +44,8 @@ WORKLOADS = [
     ),
     Workload("recalibration", "recalibrate", "recalibrate", "Fit an inbox's new files, into a history."),
     Workload("price", "price", "simulate_price", "Price an option."),
+    Workload("book", "book", "value_book", "Value a book of trades, with its Greeks and shocks."),
+    Workload("book-backtest", "backtest book", "backtest_book", "Explain a book's daily changes in value."),
     Workload("var", "var", "value_at_risk", "Compute a portfolio's value at risk and expected shortfall."),
     Workload("var-backtest", "backtest var", "backtest_var", "Count the days on which a VaR was exceeded."),
     Workload(
@@ -71,7 +73,7 @@ OTHER_COMMANDS = {
 """Those of a workload that run no job, each with its function and its summary."""
 
 COMMAND_GROUPS = {
-    "backtest": "Test calibrations or value at risk against history.",
+    "backtest": "Test calibrations, a book or value at risk against history.",
     "store": "Check, copy or amend a store.",
 }
 

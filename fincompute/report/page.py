@@ -62,6 +62,12 @@ def as_text(value: Any, digits: int = 4) -> str:
     return str(value)
 
 
+def amount(value: Any) -> str:
+    """Of currency: to cents, unless it is tiny or in the thousands."""
+    value = float(value)
+    return f"{value:,.{2 if abs(value) < 1000 else 0}f}" if abs(value) >= 1 else as_text(value + 0.0)
+
+
 def is_numeric(cells: Iterable[str]) -> bool:
     """Whether a column should align right."""
     return all(re.fullmatch(r"([-+\d.,e%±*?\s]|to|inf)*", cell) for cell in cells)
