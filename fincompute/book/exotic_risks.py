@@ -4,22 +4,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fincompute.book.pricers import FiniteDifferences, MonteCarlo, Move, Position
+from fincompute.book.pricers import Move, Position, Pricer
 from fincompute.book.risks import Request, Risks
 from fincompute.book.underlyings import Underlying
 from fincompute.device.jit import Array
 from fincompute.montecarlo.contracts import European
 from fincompute.montecarlo.scenarios import View
 
-SPOT_BUMP = 0.1
+SPOT_BUMP = 0.2
 """As a share of the standard deviation up to the next date that matters."""
 SMALLEST_SPOT_BUMP = 1e-5
 VOL_BUMP = 2e-4
 RATE_BUMP = 1e-4
-TIME_BUMP = 2e-4
-"""In years, or a share of the life of a trade with less than one left."""
-CLOCK_BUMP = 0.02
+TIME_BUMP = 0.01
+"""As a share of the time left. A smaller one would see every wrinkle of a local vol."""
+CLOCK_BUMP = 0.25
 """As a share of the time to the nearest other tenor."""
+MANY_DATES = 40
 TENOR_REACH = (1 / 16, 0.9)
 """Vega is measured at the tenors within these shares of a trade's life, and at its expiry."""
 FARTHEST_STRIKE = 4.0
@@ -56,10 +57,12 @@ class Differences:
 
     def spot_slopes(self, moved: Array, size: float) -> tuple[int, int]:
         """The places of delta and gamma, as these underlyings move."""
-        up, down = (self.view(0, 1 + side * size * moved) for side in (1, -1))
-        return self.want({up: 0.5 / size, down: -0.5 / size}), self.want({up: size**-2, down: size**-2})
+        up, half_up, half_down, down = (self.view(0, 1 + step * size * moved) for step in (1, 0.5, -0.5, -1))
+        weight = 1 / (6 * size)
+        delta = {up: -weight, half_up: 8 * weight, half_down: -8 * weight, down: weight}
+        return self.want(delta), self.want({up: size**-2, down: size**-2})
 
-    def found(self, pricer: FiniteDifferences | MonteCarlo) -> tuple[Array, Array]:
+    def found(self, pricer: Pricer) -> tuple[Array, Array]:
         weights = np.zeros((len(self.sums), len(self.views)))
         for row, each in zip(weights, self.sums, strict=True):
             row[list(each)] = list(each.values())
@@ -68,7 +71,7 @@ class Differences:
 
 
 def add_exotic_greeks(
-    risks: Risks, row: int, legs: slice, pricer: FiniteDifferences | MonteCarlo, request: Request, units: float
+    risks: Risks, row: int, legs: slice, pricer: Pricer, request: Request, units: float
 ) -> None:
     position = pricer.position
     underlyings = position.underlyings
@@ -84,9 +87,9 @@ def add_exotic_greeks(
     vega = wanted.want(*vol_slopes)
     own_vegas = [wanted.want(each) for each in vol_slopes]
     tenors, tenor_slopes = _earlier_tenors(wanted, position, request)
-    years = TIME_BUMP * min(tau, 1.0)
-    later = [each.later(years, float(request.pace(each, tau)), tau) for each in underlyings]
-    theta = wanted.want(wanted.slope(later, years, years))
+    years = _time_bump(position)
+    later = pricer.later(years, [float(request.pace(each, tau)) for each in underlyings])
+    theta = wanted.want(wanted.slope(later.underlyings, years, later.years))
     rho = wanted.want(wanted.slope([each.with_rates_moved(rate=RATE_BUMP) for each in underlyings], RATE_BUMP))
     higher_yields = [each.with_rates_moved(dividend=RATE_BUMP) for each in underlyings]
     dividend_rho = wanted.want(wanted.slope(higher_yields, RATE_BUMP))
@@ -138,8 +141,15 @@ def _spot_bump(position: Position) -> float:
     if monitoring.barrier and not monitoring.hit:
         clearance = abs(monitoring.barrier / monitoring.underlying.level(spots) - 1)
         wait = 0.0 if monitoring.dates is None else min(monitoring.times(), default=position.tau)
-        bump = min(bump, max(clearance / 4, SPOT_BUMP * vol * np.sqrt(wait)))
+        bump = min(bump, max(clearance / 2, SPOT_BUMP * vol * np.sqrt(wait)))
     return float(max(bump, SMALLEST_SPOT_BUMP))
+
+
+def _time_bump(position: Position) -> float:
+    """It stops short of the next date, unless there are so many that no one matters."""
+    dates = position.dates()
+    bump = TIME_BUMP * position.tau
+    return float(2 * bump if len(dates) > MANY_DATES else min(bump, dates[0] / 2))
 
 
 def _earlier_tenors(wanted: Differences, position: Position, request: Request) -> tuple[Array, list[int]]:

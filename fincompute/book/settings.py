@@ -9,7 +9,7 @@ from fincompute.core.settings import Seed, Settings
 from fincompute.device.jit import Array
 from fincompute.market.quotes.terms import tenor_days
 
-FEWEST_PATHS = 2**10
+FEWEST_PATHS = 2**12
 MOST_SHOCKS = 41
 DAYS_A_YEAR = 365
 
@@ -21,7 +21,7 @@ class GreekSettings(Settings):
     tenors: tuple[str, ...] = Field(default=("1w", "1m", "3m", "6m", "1y", "2y", "5y"), max_length=40)
     """The ends of the ranges of expiries by which vega is given, in days, weeks, months or years."""
     paths: int = Field(default=2**16, ge=FEWEST_PATHS, le=2**26)
-    """For each trade that is simulated. Its Greeks and shocks take an eighth as many."""
+    """For each trade that is simulated. Its Greeks and shocks take a sixteenth as many."""
     seed: Seed = 0
     """Of those paths. Every trade has the same, so its value does not depend on the rest of the book."""
 

@@ -27,5 +27,5 @@ def total_paid(book: Book, row: int, market: Market) -> float:
     standing = standing_of(book, row, market)
     underlyings = [Underlying(Curve.flat(price, 0.0, 0.0), ANY_MODEL) for price in finals]
     position = Position(standing.contract, underlyings, np.eye(len(finals)) if len(finals) > 1 else None)
-    last_payment = MonteCarlo(position, CPU, GreekSettings(paths=FEWEST_PATHS)).value().value
+    last_payment = MonteCarlo(position, GreekSettings(paths=FEWEST_PATHS), CPU).value().value
     return float(standing.paid + standing.units * last_payment)

@@ -116,6 +116,14 @@ class Underlying(NamedTuple):
             drops=self.drops[to_come],
         )
 
+    def nearer(self, dates: Array, years: float, pace: float) -> Self:
+        """Each of these dates has the forward, the discount factor and the reading that it will have later."""
+        _, nodes, growths, log_discounts = self._with_nodes(dates)
+        left = np.maximum(1 - years / np.maximum(nodes, INSTANT), 0.0)
+        readings = self.clock.at(dates)
+        moved = self.retimed(dates, np.maximum(readings - pace * years, INSTANT * readings))
+        return moved._replace(curve=Curve(self.spot, nodes, left * growths, left * log_discounts))
+
     def with_dividends(self, ex_dates: Array, amounts: Array, holds_them: bool) -> Self:
         """If the curve holds them already, as a fit's does, the forwards at its nodes stay as they are."""
         cash = pde.CashDividends(ex_dates, amounts)
