@@ -39,8 +39,8 @@ class Differences:
         self.sums: list[Sum] = []
         self.asset_count = len(position.underlyings)
 
-    def move(self, underlyings: Sequence[Underlying], years: float = 0.0) -> int:
-        self.moves.append(Move(underlyings, years))
+    def move(self, move: Move) -> int:
+        self.moves.append(move)
         return len(self.moves) - 1
 
     def view(self, move: int = 0, spot_factors: Array | float = 1.0) -> int:
@@ -52,8 +52,8 @@ class Differences:
         self.sums.append({view: weight for each in sums for view, weight in each.items()})
         return len(self.sums) - 1
 
-    def slope(self, underlyings: Sequence[Underlying], size: float, years: float = 0.0) -> Sum:
-        return {self.view(self.move(underlyings, years)): 1 / size}
+    def slope(self, underlyings: Sequence[Underlying], size: float) -> Sum:
+        return {self.view(self.move(Move(underlyings))): 1 / size}
 
     def spot_slopes(self, moved: Array, size: float) -> tuple[int, int]:
         """The places of delta and gamma, as these underlyings move."""
@@ -88,12 +88,12 @@ def add_exotic_greeks(
     own_vegas = [wanted.want(each) for each in vol_slopes]
     tenors, tenor_slopes = _earlier_tenors(wanted, position, request)
     years = _time_bump(position)
-    later = pricer.later(years, [float(request.pace(each, tau)) for each in underlyings])
-    theta = wanted.want(wanted.slope(later.underlyings, years, later.years))
+    lapse = pricer.lapse(years, [float(request.pace(each, tau)) for each in underlyings])
+    theta = wanted.want({wanted.view(wanted.move(move)): weight / years for move, weight in lapse})
     rho = wanted.want(wanted.slope([each.with_rates_moved(rate=RATE_BUMP) for each in underlyings], RATE_BUMP))
     higher_yields = [each.with_rates_moved(dividend=RATE_BUMP) for each in underlyings]
     dividend_rho = wanted.want(wanted.slope(higher_yields, RATE_BUMP))
-    moves = {shock: wanted.move(vols_moved(position, np.full(count, shock))) for shock in request.vol_shocks if shock}
+    moves = {shock: wanted.move(Move(vols_moved(position, np.full(count, shock)))) for shock in request.vol_shocks if shock}
     points = zip(*request.grid, strict=True)
     grid = [wanted.want({wanted.view(moves.get(shock, 0), factor): 1.0}) for factor, shock in points]
 

@@ -54,6 +54,8 @@ class Move(NamedTuple):
 
     underlyings: Sequence[Underlying]
     years: float = 0.0
+    mirrored_until: float = 0.0
+    """Up to this date, paths under a surface take the opposites of their normals."""
 
 
 class Estimate(NamedTuple):
@@ -78,14 +80,15 @@ class Pricer:
         """Sums of each view's value less that in the first move, by a row of weights each."""
         raise NotImplementedError
 
-    def later(self, years: float, paces: Sequence[float]) -> Move:
-        """The market a little later, for a theta. Each underlying's clock runs at its pace."""
+    def lapse(self, years: float, paces: Sequence[float]) -> list[tuple[Move, float]]:
+        """Moves whose changes, so weighted, add up to what these years do. Each clock runs at its pace."""
         terms = zip(self.position.underlyings, paces, strict=True)
-        return Move([each.later(years, pace, self.position.tau) for each, pace in terms], years)
+        return [(Move([each.later(years, pace, self.position.tau) for each, pace in terms], years), 1.0)]
 
-    def _dynamics(self, underlying: Underlying) -> Any:
-        model = underlying.model
-        return SlidingLocalVol(model, underlying.stretch, self._tables) if isinstance(model, Surface) else model
+    def _dynamics(self, underlying: Underlying, mirrored_until: float = 0.0) -> Any:
+        if not isinstance(surface := underlying.model, Surface):
+            return underlying.model
+        return SlidingLocalVol(surface, underlying.stretch, self._tables, float(surface.clock.at(mirrored_until)))
 
 
 class FiniteDifferences(Pricer):
@@ -138,8 +141,8 @@ class MonteCarlo(Pricer):
 
     def changes(self, moves: Sequence[Move], views: Sequence[View], weights: Array) -> Estimate:
         scenarios = [
-            Scenario([Asset(self._dynamics(each), each.whole_curve()) for each in move.underlyings], move.years)
-            for move in moves
+            Scenario([Asset(self._dynamics(each, mirrored), each.whole_curve()) for each in underlyings], years)
+            for underlyings, years, mirrored in moves
         ]
         paths = int(RISK_PATHS * self.settings.paths)
         is_exact = all(asset.model.lognormal for asset in scenarios[0].assets)
@@ -147,11 +150,18 @@ class MonteCarlo(Pricer):
         found = self._revalue(scenarios, views, weights, paths=paths, steps=steps)
         return Estimate(found.change[0], found.change_stderr[0])
 
-    def later(self, years: float, paces: Sequence[float]) -> Move:
-        """The dates stay and the clock is put back, since to move them would change every step's length."""
+    def lapse(self, years: float, paces: Sequence[float]) -> list[tuple[Move, float]]:
+        """The dates stay and the clock is put back, so only the first steps change.
+
+        What those steps lose is mostly noise, which cancels with that of their mirror images.
+        """
+        now = self.position.underlyings
         dates = self.position.dates()
-        terms = zip(self.position.underlyings, paces, strict=True)
-        return Move([each.nearer(dates, years, pace) for each, pace in terms])
+        later = [each.nearer(dates, years, pace) for each, pace in zip(now, paces, strict=True)]
+        if len(dates) == 1 or not any(isinstance(each.model, Surface) for each in now):
+            return [(Move(later), 1.0)]
+        first = dates[(now[0].clock.at(dates) > 1.5 * paces[0] * years).argmax()]
+        return [(Move(later), 0.5), (Move(later, 0.0, first), 0.5), (Move(now, 0.0, first), -0.5)]
 
     def _revalue(self, scenarios: list[Scenario], views: Sequence[View], weights: Array, **size: Any) -> Revaluation:
         method = SimulationSettings(**size, seed=self.settings.seed, sampling="sobol")

@@ -13,7 +13,7 @@ from fincompute.book.exotic_risks import Differences, reference_strikes, vols_mo
 from fincompute.book.market import Fit, Givens, Market
 from fincompute.book.pieces import Holdings, Shocks, piece_values
 from fincompute.book.positions import plain_holdings, position_of, replication
-from fincompute.book.pricers import Position, best_pricer
+from fincompute.book.pricers import Move, Position, best_pricer
 from fincompute.book.seasoning import standing_of
 from fincompute.book.settings import GreekSettings
 from fincompute.book.trades import Book
@@ -116,7 +116,8 @@ def _of_position(position: Position, ladder: Ladder, device: Device) -> Array:
     wanted = Differences(position)
 
     def move(underlyings: Sequence[Underlying]) -> int:
-        return wanted.move([each.later(years, float(each.usual_pace(tau)), tau) for each in underlyings], years)
+        later = [each.later(years, float(each.usual_pace(tau)), tau) for each in underlyings]
+        return wanted.move(Move(later, years))
 
     spots = np.exp(ladder.spot_moves.T)
     unmoved = move(position.underlyings)

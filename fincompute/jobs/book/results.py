@@ -98,7 +98,8 @@ def book_dataset(book: Book, market: Market, groups: Groups, request: Request, o
     own["shock_gain"] = risks.shocked.reshape(-1, len(request.spot_shocks), len(request.vol_shocks))
     sums = own | {"unvalued": ~risks.is_valued}
     rate = trades.rate_to_base[legs.trade]
-    shares = {"delta": risks.delta / risks.spot / rate, "gamma": risks.own_gamma / risks.spot**2 / rate}
+    spot = np.where(risks.spot > 0, risks.spot, np.where(risks.delta == 0, 1.0, np.nan))  # a trade that is gone has none
+    shares = {"delta": risks.delta / spot / rate, "gamma": risks.own_gamma / spot**2 / rate}
     is_alone = np.diff(legs.first) == 1
     errors = dict(zip(SIMULATED_GREEKS, risks.stderr.T, strict=True))
     errors["cash_gamma"] = PER_CENT * errors["cash_gamma"]
