@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fincompute.book.pricers import Move, Position, Pricer
+from fincompute.book.pricers import MonteCarlo, Move, Position, Pricer
 from fincompute.book.risks import Request, Risks
 from fincompute.book.underlyings import Underlying
 from fincompute.device.jit import Array
-from fincompute.montecarlo.contracts import European
+from fincompute.montecarlo.contracts import Asian, European
 from fincompute.montecarlo.scenarios import View
 
 SPOT_BUMP = 0.2
@@ -37,27 +37,35 @@ class Differences:
         self.moves = [Move(position.underlyings)]
         self.views: dict[View, int] = {}
         self.sums: list[Sum] = []
-        self.asset_count = len(position.underlyings)
+        self.alone = np.eye(len(position.underlyings), dtype=int)
+        """A row for each underlying, which marks it."""
 
     def move(self, move: Move) -> int:
         self.moves.append(move)
         return len(self.moves) - 1
 
-    def view(self, move: int = 0, spot_factors: Array | float = 1.0) -> int:
-        view = View(move, tuple(np.broadcast_to(spot_factors, self.asset_count).tolist()))
-        return self.views.setdefault(view, len(self.views))
+    def view(self, moves: Array | int = 0, spot_factors: Array | float = 1.0) -> int:
+        """Each argument is for all the underlyings, or by underlying."""
+        numbers, factors = (tuple(np.broadcast_to(each, len(self.alone)).tolist()) for each in (moves, spot_factors))
+        return self.views.setdefault(View(numbers if len(set(numbers)) > 1 else numbers[0], factors), len(self.views))
 
     def want(self, *sums: Sum) -> int:
         """Return the place among the results of all these together."""
         self.sums.append({view: weight for each in sums for view, weight in each.items()})
         return len(self.sums) - 1
 
-    def slope(self, underlyings: Sequence[Underlying], size: float) -> Sum:
-        return {self.view(self.move(Move(underlyings))): 1 / size}
+    def slope(self, move: Move, size: float) -> int:
+        return self.want({self.view(self.move(move)): 1 / size})
 
-    def spot_slopes(self, moved: Array, size: float) -> tuple[int, int]:
-        """The places of delta and gamma, as these underlyings move."""
-        up, half_up, half_down, down = (self.view(0, 1 + step * size * moved) for step in (1, 0.5, -0.5, -1))
+    def own_slopes(self, underlyings: Sequence[Underlying], sizes: Array | float) -> list[int]:
+        """As each underlying alone becomes its like among these."""
+        number = self.move(Move(underlyings))
+        terms = zip(self.alone, np.broadcast_to(sizes, len(self.alone)), strict=True)
+        return [self.want({self.view(number * marked): 1 / size}) for marked, size in terms]
+
+    def spot_slopes(self, marked: Array, size: float) -> tuple[int, int]:
+        """Delta, by a rule of fourth order, and gamma, as these underlyings move."""
+        up, half_up, half_down, down = (self.view(0, 1 + step * size * marked) for step in (1, 0.5, -0.5, -1))
         weight = 1 / (6 * size)
         delta = {up: -weight, half_up: 8 * weight, half_down: -8 * weight, down: weight}
         return self.want(delta), self.want({up: size**-2, down: size**-2})
@@ -70,43 +78,40 @@ class Differences:
         return values, errors
 
 
-def add_exotic_greeks(
-    risks: Risks, row: int, legs: slice, pricer: Pricer, request: Request, units: float
-) -> None:
+def add_exotic_greeks(risks: Risks, row: int, legs: slice, pricer: Pricer, request: Request, units: float) -> None:
     position = pricer.position
     underlyings = position.underlyings
-    tau = position.tau
-    count = len(underlyings)
-    risks.log_moneyness[legs] = reference_strikes(position)
     wanted = Differences(position)
 
     spot_bump = _spot_bump(position)
-    together = wanted.spot_slopes(np.ones(count), spot_bump)
-    alone = [wanted.spot_slopes(moved, spot_bump) for moved in np.eye(count)] if count > 1 else [together]
-    vol_slopes = [wanted.slope(vols_moved(position, each), VOL_BUMP) for each in VOL_BUMP * np.eye(count)]
-    vega = wanted.want(*vol_slopes)
-    own_vegas = [wanted.want(each) for each in vol_slopes]
-    tenors, tenor_slopes = _earlier_tenors(wanted, position, request)
+    alone = [wanted.spot_slopes(marked, spot_bump) for marked in wanted.alone]
+    together = wanted.spot_slopes(np.ones(len(underlyings)), spot_bump)
+    vegas = wanted.own_slopes(vols_moved(position, VOL_BUMP), VOL_BUMP)
+    vega = wanted.want(*(wanted.sums[each] for each in vegas))
+    tenors, tenor_vegas = _earlier_tenors(wanted, position, request)
     years = _time_bump(position)
-    lapse = pricer.lapse(years, [float(request.pace(each, tau)) for each in underlyings])
-    theta = wanted.want({wanted.view(wanted.move(move)): weight / years for move, weight in lapse})
-    rho = wanted.want(wanted.slope([each.with_rates_moved(rate=RATE_BUMP) for each in underlyings], RATE_BUMP))
-    higher_yields = [each.with_rates_moved(dividend=RATE_BUMP) for each in underlyings]
-    dividend_rho = wanted.want(wanted.slope(higher_yields, RATE_BUMP))
-    moves = {shock: wanted.move(Move(vols_moved(position, np.full(count, shock)))) for shock in request.vol_shocks if shock}
+    paces = [float(request.pace(each, position.tau)) for each in underlyings]
+    theta = wanted.slope(pricer.later(years, paces), years)
+    rho = wanted.slope(Move([each.with_rates_moved(rate=RATE_BUMP) for each in underlyings]), RATE_BUMP)
+    dividend_rhos = wanted.own_slopes([each.with_rates_moved(dividend=RATE_BUMP) for each in underlyings], RATE_BUMP)
+    moves = {shock: wanted.move(Move(vols_moved(position, shock))) for shock in request.vol_shocks if shock}
     points = zip(*request.grid, strict=True)
     grid = [wanted.want({wanted.view(moves.get(shock, 0), factor): 1.0}) for factor, shock in points]
 
-    values, errors = (units * each for each in wanted.found(pricer))
+    values, errors = wanted.found(pricer)
+    if isinstance(pricer, MonteCarlo) and isinstance(position.contract, Asian) and len(position.dates()) > 1:
+        values[theta], errors[theta], _ = pricer.theta_of_average(paces[0])
+    values *= units
+    risks.log_moneyness[legs] = reference_strikes(position)
     risks.delta[legs], risks.own_gamma[legs] = values[np.transpose(alone)]
+    risks.dividend_rho[legs] = values[dividend_rhos]
+    risks.vega[legs, tenors] = values[tenor_vegas].T
+    risks.vega[legs, int(request.tenor_of(position.tau))] = values[vegas] - risks.vega[legs].sum(axis=1)
     risks.gamma[row] = values[together[1]]
     risks.theta[row] = values[theta]
     risks.rho[row] = values[rho]
     risks.shocked[row] = values[grid]
-    risks.stderr[row] = errors[[*together, vega, theta, rho]]
-    risks.dividend_rho[legs] = values[dividend_rho] * _shares(risks.delta[legs])
-    risks.vega[legs, tenors] = np.outer(_shares(values[own_vegas]), values[tenor_slopes])
-    risks.vega[legs, int(request.tenor_of(tau))] = values[own_vegas] - risks.vega[legs].sum(axis=1)
+    risks.stderr[row] = units * errors[[*together, vega, theta, rho]]
 
 
 def reference_strikes(position: Position) -> Array:
@@ -120,26 +125,20 @@ def reference_strikes(position: Position) -> Array:
     return np.asarray(np.clip(np.log(strike / forward), -reach, reach))
 
 
-def vols_moved(position: Position, shifts: Array) -> list[Underlying]:
-    terms = zip(position.underlyings, shifts.tolist(), reference_strikes(position).tolist(), strict=True)
-    return [each.with_vol_moved(shift, position.tau, strike) if shift else each for each, shift, strike in terms]
-
-
-def _shares(amounts: Array) -> Array:
-    sizes = np.abs(amounts) + np.finfo(float).tiny
-    return np.asarray(sizes / sizes.sum())
+def vols_moved(position: Position, shifts: Array | float) -> list[Underlying]:
+    strikes = reference_strikes(position)
+    terms = zip(position.underlyings, np.broadcast_to(shifts, len(strikes)).tolist(), strikes.tolist(), strict=True)
+    return [each.with_vol_moved(shift, position.tau, strike) for each, shift, strike in terms]
 
 
 def _spot_bump(position: Position) -> float:
     """It stops short of a barrier that is watched all the time, where the value has a kink."""
-    contract, underlyings, _ = position
-    spots = [underlying.spot for underlying in underlyings]
-    monitoring, _ = contract.terms(spots)
-    vol = min(underlying.vols(position.tau, 0.0).item() for underlying in underlyings)
+    monitoring = position.monitoring
+    vol = min(underlying.vols(position.tau, 0.0).item() for underlying in position.underlyings)
     next_call = min(monitoring.schedule_times(), default=position.tau)
     bump = SPOT_BUMP * vol * np.sqrt(min(next_call, 1.0))
     if monitoring.barrier and not monitoring.hit:
-        clearance = abs(monitoring.barrier / monitoring.underlying.level(spots) - 1)
+        clearance = abs(monitoring.barrier / monitoring.underlying.level(position.spots) - 1)
         wait = 0.0 if monitoring.dates is None else min(monitoring.times(), default=position.tau)
         bump = min(bump, max(clearance / 2, SPOT_BUMP * vol * np.sqrt(wait)))
     return float(max(bump, SMALLEST_SPOT_BUMP))
@@ -152,8 +151,8 @@ def _time_bump(position: Position) -> float:
     return float(2 * bump if len(dates) > MANY_DATES else min(bump, dates[0] / 2))
 
 
-def _earlier_tenors(wanted: Differences, position: Position, request: Request) -> tuple[Array, list[int]]:
-    """The tenors before its expiry, and the places of its slopes in their vols at the money.
+def _earlier_tenors(wanted: Differences, position: Position, request: Request) -> tuple[Array, Array]:
+    """The tenors before its expiry; and by tenor and underlying, its slope in the vol at the money there.
 
     To put a clock forward at one tenor raises that tenor's vols alone, and allows no arbitrage.
     """
@@ -163,16 +162,15 @@ def _earlier_tenors(wanted: Differences, position: Position, request: Request) -
     has_tenors = all(each.has_smile for each in underlyings) and not isinstance(position.contract, European)
     tenors = np.flatnonzero((ends > low) & (ends < high) & has_tenors)
     times = np.append(ends[tenors], position.tau)
-    places = []
+    slopes = np.empty((len(tenors), len(underlyings)), int)
     for place, time in enumerate(times[:-1]):
-        rises = [_rise_at(each, times, place, CLOCK_BUMP).vols(time, 0.0) - each.vols(time, 0.0) for each in underlyings]
-        least = float(np.min(rises))
-        moved = [_rise_at(each, times, place, CLOCK_BUMP * least / rise.item()) for each, rise in zip(underlyings, rises, strict=True)]
-        places.append(wanted.want(wanted.slope(moved, least)))
-    return tenors, places
+        moved = [_put_forward(each, times, place) for each in underlyings]
+        rises = [new.vols(time, 0.0) - old.vols(time, 0.0) for new, old in zip(moved, underlyings, strict=True)]
+        slopes[place] = wanted.own_slopes(moved, np.ravel(rises))
+    return tenors, slopes
 
 
-def _rise_at(underlying: Underlying, times: Array, place: int, share: float) -> Underlying:
+def _put_forward(underlying: Underlying, times: Array, place: int) -> Underlying:
     readings = underlying.clock.at(times)
-    readings[place] += share * np.diff(readings, prepend=0.0)[place : place + 2].min()
+    readings[place] += CLOCK_BUMP * np.diff(readings, prepend=0.0)[place : place + 2].min()
     return underlying.retimed(times, readings)

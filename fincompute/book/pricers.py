@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from fincompute import pde
-from fincompute.book.settings import GreekSettings
+from fincompute.book.settings import USUAL_PATHS, GreekSettings
 from fincompute.book.sliding import SlidingLocalVol, Tables
 from fincompute.book.trades import Unvalued
 from fincompute.book.underlyings import Underlying
@@ -15,18 +16,21 @@ from fincompute.core.statuses import Status
 from fincompute.device.base import Device
 from fincompute.device.jit import Array
 from fincompute.models import BlackScholes
-from fincompute.montecarlo.contracts import Barrier, Bermudan, Contract
+from fincompute.montecarlo.contracts import Barrier, Bermudan, Contract, Monitoring
 from fincompute.montecarlo.curve import Asset
 from fincompute.montecarlo.local_vol import LocalVol
 from fincompute.montecarlo.method import SimulationSettings
 from fincompute.montecarlo.scenarios import Revaluation, Scenario, View, revalue
 from fincompute.surface import Surface
 
-RISK_PATHS = 1 / 16
-"""Of those behind a value. Changes are taken path by path, so their errors are small."""
+RISK_PATHS = (1 / 16, 1 / 4)
+"""The fewest and the most behind changes, as shares of those behind a value."""
+RISK_LOOKS = 3
+"""That share, times the dates and the underlyings."""
 RISK_STEPS = 32
-USUAL_RISK_PATHS = 2**12
-"""More paths than this take more steps, to keep their bias below the error."""
+AVERAGE_LAPSE = 0.01
+"""The most, as a share of the time left."""
+AVERAGE_RUNS = 8
 RISK_REFINEMENTS: dict[type, int] = {BlackScholes: 2, Surface: 3}
 """Of the grids behind changes, for each model that has them. A local vol is rough, and needs the finest."""
 
@@ -42,9 +46,17 @@ class Position(NamedTuple):
     def tau(self) -> float:
         return float(self.contract.tau)  # type: ignore[attr-defined]
 
+    @property
+    def spots(self) -> list[float]:
+        return [underlying.spot for underlying in self.underlyings]
+
+    @property
+    def monitoring(self) -> Monitoring:
+        return self.contract.terms(self.spots)[0]
+
     def dates(self) -> Array:
         """All on which it looks at prices after now, with its expiry."""
-        monitoring, _ = self.contract.terms([underlying.spot for underlying in self.underlyings])
+        monitoring = self.monitoring
         dates = np.union1d(monitoring.times(), [*monitoring.schedule_times(), self.tau])
         return np.asarray(dates[dates > 0])
 
@@ -54,8 +66,6 @@ class Move(NamedTuple):
 
     underlyings: Sequence[Underlying]
     years: float = 0.0
-    mirrored_until: float = 0.0
-    """Up to this date, paths under a surface take the opposites of their normals."""
 
 
 class Estimate(NamedTuple):
@@ -80,15 +90,14 @@ class Pricer:
         """Sums of each view's value less that in the first move, by a row of weights each."""
         raise NotImplementedError
 
-    def lapse(self, years: float, paces: Sequence[float]) -> list[tuple[Move, float]]:
-        """Moves whose changes, so weighted, add up to what these years do. Each clock runs at its pace."""
+    def later(self, years: float, paces: Sequence[float]) -> Move:
+        """The market a little later, for a theta. Each underlying's clock runs at its pace."""
         terms = zip(self.position.underlyings, paces, strict=True)
-        return [(Move([each.later(years, pace, self.position.tau) for each, pace in terms], years), 1.0)]
+        return Move([each.later(years, pace, self.position.tau) for each, pace in terms], years)
 
-    def _dynamics(self, underlying: Underlying, mirrored_until: float = 0.0) -> Any:
-        if not isinstance(surface := underlying.model, Surface):
-            return underlying.model
-        return SlidingLocalVol(surface, underlying.stretch, self._tables, float(surface.clock.at(mirrored_until)))
+    def _dynamics(self, underlying: Underlying) -> Any:
+        model = underlying.model
+        return SlidingLocalVol(model, underlying.stretch, self._tables) if isinstance(model, Surface) else model
 
 
 class FiniteDifferences(Pricer):
@@ -136,38 +145,63 @@ class MonteCarlo(Pricer):
         underlyings = self.position.underlyings
         models = [LocalVol(each.model) if isinstance(each.model, Surface) else each.model for each in underlyings]
         assets = [Asset(model, each.whole_curve()) for model, each in zip(models, underlyings, strict=True)]
-        found = self._revalue([Scenario(assets)], [], np.empty((0, 0)), paths=self.settings.paths)
+        method = SimulationSettings(paths=self.settings.paths, seed=self.settings.seed, sampling="sobol")
+        found = self._revalue([self.position.contract], [Scenario(assets)], [], method)
         return Estimate(found.price[0], found.stderr[0], found.status[0])
 
     def changes(self, moves: Sequence[Move], views: Sequence[View], weights: Array) -> Estimate:
-        scenarios = [
-            Scenario([Asset(self._dynamics(each, mirrored), each.whole_curve()) for each in underlyings], years)
-            for underlyings, years, mirrored in moves
-        ]
-        paths = int(RISK_PATHS * self.settings.paths)
-        is_exact = all(asset.model.lognormal for asset in scenarios[0].assets)
-        steps = None if is_exact else int(RISK_STEPS * max(1.0, paths / USUAL_RISK_PATHS) ** 0.25)
-        found = self._revalue(scenarios, views, weights, paths=paths, steps=steps)
+        """A contract that looks at many dates takes fewer paths, so that each costs about the same."""
+        monitoring = self.position.monitoring
+        looks = RISK_STEPS if monitoring.dates is None else len(self.position.dates())
+        share = np.clip(RISK_LOOKS / looks / len(self.position.underlyings), *RISK_PATHS)
+        method = self._coarse_method(self.settings.paths * 2.0 ** np.floor(np.log2(share)), self.settings.seed)
+        found = self._revalue([self.position.contract], list(map(self._scenario, moves)), views, method, weights)
         return Estimate(found.change[0], found.change_stderr[0])
 
-    def lapse(self, years: float, paces: Sequence[float]) -> list[tuple[Move, float]]:
-        """The dates stay and the clock is put back, so only the first steps change.
+    def later(self, years: float, paces: Sequence[float]) -> Move:
+        """The dates stay and the clock is put back, since to move them would change every step's length."""
+        terms = zip(self.position.underlyings, paces, strict=True)
+        return Move([each.nearer(self.position.dates(), years, pace) for each, pace in terms])
 
-        What those steps lose is mostly noise, which cancels with that of their mirror images.
+    def theta_of_average(self, pace: float) -> Estimate:
+        """From an Asian option beside itself a little earlier in its life, on the same paths.
+
+        Those paths serve both, where a move of the clock would draw them apart.
         """
-        now = self.position.underlyings
+        contract: Any = self.position.contract
+        underlyings = self.position.underlyings
+        clock = underlyings[0].clock
         dates = self.position.dates()
-        later = [each.nearer(dates, years, pace) for each, pace in zip(now, paces, strict=True)]
-        if len(dates) == 1 or not any(isinstance(each.model, Surface) for each in now):
-            return [(Move(later), 1.0)]
-        first = dates[(now[0].clock.at(dates) > 1.5 * paces[0] * years).argmax()]
-        return [(Move(later), 0.5), (Move(later, 0.0, first), 0.5), (Move(now, 0.0, first), -0.5)]
+        years = self.position.tau * min(AVERAGE_LAPSE, 0.5 / len(dates))
+        farther = clock.inverse.at(clock.at(dates) + pace * years)
+        earlier = replace(contract, tau=farther[-1], dates=np.interp(contract.dates, dates, farther).tolist())
+        carried = [each.carried_to(dates, farther, years) for each in underlyings]
+        scenarios = [self._scenario(Move(each)) for each in (underlyings, carried)]
+        thetas = []
+        for seed in np.random.SeedSequence(self.settings.seed).generate_state(AVERAGE_RUNS).tolist():
+            method = self._coarse_method(self.settings.paths / AVERAGE_RUNS**2, seed)
+            found = self._revalue([contract, earlier], scenarios, [View(1)], method)
+            thetas.append((found.price[0] - found.price[1] - found.change[1, 0]) / years)
+        return Estimate(np.mean(thetas), np.std(thetas, ddof=1) / np.sqrt(AVERAGE_RUNS))
 
-    def _revalue(self, scenarios: list[Scenario], views: Sequence[View], weights: Array, **size: Any) -> Revaluation:
-        method = SimulationSettings(**size, seed=self.settings.seed, sampling="sobol")
-        contract, _, correlation = self.position
-        several = {} if correlation is None else {"correlation": correlation}
-        return revalue([contract], scenarios, views, method, weights, device=self.device.kind, **several)
+    def _scenario(self, move: Move) -> Scenario:
+        return Scenario([Asset(self._dynamics(each), each.whole_curve()) for each in move.underlyings], move.years)
+
+    def _coarse_method(self, paths: float, seed: int) -> SimulationSettings:
+        """More paths than usual take more steps, to keep their bias below the error."""
+        has_smile = any(underlying.has_smile for underlying in self.position.underlyings)
+        steps = int(RISK_STEPS * max(1.0, self.settings.paths / USUAL_PATHS) ** 0.5) if has_smile else None
+        return SimulationSettings(paths=int(paths), steps=steps, seed=seed, sampling="sobol")
+
+    def _revalue(
+        self,
+        contracts: list[Contract],
+        scenarios: list[Scenario],
+        views: Sequence[View],
+        method: SimulationSettings,
+        weights: Array | None = None,
+    ) -> Revaluation:
+        return revalue(contracts, scenarios, views, method, weights, self.device.kind, self.position.correlation)
 
 
 def best_pricer(position: Position, settings: GreekSettings, device: Device) -> Pricer:

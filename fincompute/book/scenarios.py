@@ -122,15 +122,15 @@ def _of_position(position: Position, ladder: Ladder, device: Device) -> Array:
     spots = np.exp(ladder.spot_moves.T)
     unmoved = move(position.underlyings)
     sums = [Counter({wanted.view(unmoved, factors): 1.0}) for factors in spots]
-    for asset, (vol, stretches) in enumerate(zip(*_stretches(position, ladder), strict=True)):
-        if not stretches.any():
-            continue
-        nodes = _nodes(stretches)
-        shifts = np.outer(vol * np.expm1(nodes), np.arange(len(position.underlyings)) == asset)
-        moves = [move(vols_moved(position, each)) if each.any() else unmoved for each in shifts]
-        weights = BarycentricInterpolator(nodes, np.eye(len(nodes)))(stretches) - (nodes == 0)
-        for column, node in zip(*np.nonzero(weights), strict=True):
-            sums[column][wanted.view(moves[node], spots[column])] += weights[column, node]
+    vols, stretches = _stretches(position, ladder)
+    nodes = np.array(list(map(_nodes, stretches)))
+    moves = [move(vols_moved(position, shifts)) for shifts in vols * np.expm1(nodes.T)]
+    for marked, own_nodes, own in zip(wanted.alone, nodes, stretches, strict=True):
+        if own.any():
+            weights = BarycentricInterpolator(own_nodes, np.eye(VOL_NODES))(own) - (own_nodes == 0)
+            for column, node in zip(*np.nonzero(weights), strict=True):
+                view = wanted.view(np.where(marked * own_nodes[node], moves[node], unmoved), spots[column])
+                sums[column][view] += weights[column, node]
     for each in sums:
         wanted.want(each)
     pricer = best_pricer(position, SETTINGS, device)

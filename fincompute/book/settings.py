@@ -9,7 +9,8 @@ from fincompute.core.settings import Seed, Settings
 from fincompute.device.jit import Array
 from fincompute.market.quotes.terms import tenor_days
 
-FEWEST_PATHS = 2**12
+FEWEST_PATHS = 2**13
+USUAL_PATHS = 2**16
 MOST_SHOCKS = 41
 DAYS_A_YEAR = 365
 
@@ -20,8 +21,8 @@ VolShock = Annotated[float, Field(gt=-1, lt=1)]
 class GreekSettings(Settings):
     tenors: tuple[str, ...] = Field(default=("1w", "1m", "3m", "6m", "1y", "2y", "5y"), max_length=40)
     """The ends of the ranges of expiries by which vega is given, in days, weeks, months or years."""
-    paths: int = Field(default=2**16, ge=FEWEST_PATHS, le=2**26)
-    """For each trade that is simulated. Its Greeks and shocks take a sixteenth as many."""
+    paths: int = Field(default=USUAL_PATHS, ge=FEWEST_PATHS, le=2**26)
+    """For each trade that is simulated. Its Greeks and shocks take from a sixteenth to a quarter as many."""
     seed: Seed = 0
     """Of those paths. Every trade has the same, so its value does not depend on the rest of the book."""
 

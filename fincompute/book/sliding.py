@@ -20,14 +20,6 @@ class SlidingLocalVol(LocalVol):
 
     tables: Tables = field(default_factory=dict, compare=False)
     """What has been read, which one trade's scenarios share: most differ only in their curves or clocks."""
-    mirrored_until: float = 0.0
-    """The steps up to this reading take the opposites of their normals."""
-
-    def step_constants(self, dt: Array) -> list[Array]:
-        columns = super().step_constants(dt)
-        signs = np.where(dt.cumsum() - dt / 2 < self.mirrored_until, -1.0, 1.0)
-        columns[1::2] = np.multiply(columns[1::2], signs)  # those of the normal itself, at each node
-        return columns
 
     def at(self, readings: Array, log_moneyness: Array) -> Array:
         places = (each.round(DECIMALS).tobytes() for each in (readings, log_moneyness[:, :: log_moneyness.shape[1] - 1]))

@@ -124,6 +124,13 @@ class Underlying(NamedTuple):
         moved = self.retimed(dates, np.maximum(readings - pace * years, INSTANT * readings))
         return moved._replace(curve=Curve(self.spot, nodes, left * growths, left * log_discounts))
 
+    def carried_to(self, dates: Array, others: Array, years: float) -> Self:
+        """The other dates have the forwards and discount factors that these had, so many years ago."""
+        scale = 1 + years / dates
+        growths = self.curve.growth(dates) * scale + self.dropped(dates)
+        columns = np.array([others, growths, np.log(self.curve.discount(dates)) * scale])
+        return type(self)(Curve(self.spot, *np.insert(columns, 0, 0.0, axis=1)), self.model)
+
     def with_dividends(self, ex_dates: Array, amounts: Array, holds_them: bool) -> Self:
         """If the curve holds them already, as a fit's does, the forwards at its nodes stay as they are."""
         cash = pde.CashDividends(ex_dates, amounts)
@@ -178,7 +185,7 @@ class Underlying(NamedTuple):
 def _on_clock(model: Model | Surface, clock: Clock) -> Model | Surface:
     """The same law at each reading."""
     if isinstance(model, Surface):
-        return replace(model, tau=Clock(clock.readings, clock.tau).at(model.clock.at(model.tau)), clock=clock)
+        return replace(model, tau=clock.inverse.at(model.clock.at(model.tau)), clock=clock)
     if model.clock is clock:
         return model
     clocked = copy.copy(model)  # any model reads its clock, whether or not it has one among its fields

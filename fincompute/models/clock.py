@@ -58,6 +58,11 @@ class Clock(NamedTuple):
     def at(self, tau: Array | float) -> Array:
         return np.asarray(np.interp(tau, self.tau, self.readings) + np.maximum(tau - self.tau[-1], 0.0))
 
+    @property
+    def inverse(self) -> "Clock":
+        """Its `at` gives the time at which this one has a reading."""
+        return Clock(self.readings, self.tau)
+
     def pace(self, tau: Array) -> Array:
         """Its slope just before each time."""
         slopes = np.append(np.diff(self.readings) / np.diff(self.tau), 1.0)

@@ -1,5 +1,6 @@
 """A book's page."""
 
+import textwrap
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, ClassVar
@@ -21,6 +22,7 @@ NONE_VALUED = 1
 """Exit statuses."""
 MOST_ROWS = 15
 MOST_DETAILS = 500
+REASON_WIDTH = 60
 SHOWN_GREEKS = {
     "cash delta": ("cash_delta", 1.0),
     "gamma, 1%": ("cash_gamma", 1.0),
@@ -83,8 +85,7 @@ class BookReport(Report):
         return shock_chart(self.data), exposure_chart(self.data)
 
     def summary(self) -> Any:
-        summary = super().summary() | {"trades": records(self._flat_trades())}
-        return summary
+        return super().summary() | {"trades": records(self._flat_trades())}
 
     def exit_status(self) -> int:
         return exit_status_of(self.data)
@@ -144,10 +145,9 @@ def names_of(result: xr.Dataset) -> dict[str, Any]:
 
 
 def status_flags(result: xr.Dataset, flags: dict[Status, str] = FLAGS) -> list[str]:
-    """One for each kind of doubt, with its first trade's reason. Those that have no value come first."""
-    trades = result[["status", "reason"]].to_dataframe().dropna().query("status != 'ok'")
+    """One for each kind of doubt, with its first trade's reason."""
+    trades = in_doubt(result).set_index("trade")
     trades["flag"] = [flags.get(Status(status), "in doubt") for status in trades["status"]]
-    trades = trades.iloc[np.argsort(~trades["status"].isin(UNVALUED).to_numpy(), kind="stable")]
     return [
         f"{counted(len(own), 'trade')} {'is' if len(own) == 1 else 'are'} {flag}. "
         f"{'' if len(own) == 1 else 'The first is '}{own.index[0]}: {own['reason'].iloc[0]}"
@@ -155,12 +155,17 @@ def status_flags(result: xr.Dataset, flags: dict[Status, str] = FLAGS) -> list[s
     ]
 
 
+def in_doubt(result: xr.Dataset) -> pd.DataFrame:
+    """The trades that are not `ok`. Those that have no value come first."""
+    rows = pd.DataFrame(names_of(result) | {name: result[name].values for name in ("status", "reason")})
+    rows = rows[rows["status"].notna() & (rows["status"] != Status.OK.value)]
+    return rows.iloc[np.argsort(~rows["status"].isin(UNVALUED).to_numpy(), kind="stable")]
+
+
 def doubts_table(result: xr.Dataset) -> Table:
-    statuses = result["status"].values
-    doubted = np.flatnonzero(statuses != Status.OK.value)
-    own = result.isel(trade=doubted[np.argsort(~np.isin(statuses[doubted], UNVALUED), kind="stable")])
-    rows = names_of(own) | {name: own[name].values for name in ("status", "reason")}
-    return Table("trades in doubt", "", pd.DataFrame(rows))
+    rows = in_doubt(result)[: MOST_DETAILS + 1]
+    reasons = [textwrap.fill(reason, REASON_WIDTH, break_on_hyphens=False) for reason in rows["reason"]]
+    return Table("trades in doubt", "", rows.assign(reason=reasons))
 
 
 def exit_status_of(result: xr.Dataset) -> int:

@@ -30,7 +30,13 @@ class Inputs(NamedTuple):
 
 
 def read_trades(job: BookInputs) -> Portfolio:
-    return read_portfolio(job.trades, date_order=job.date_order, strict=False)
+    trades = read_portfolio(job.trades, date_order=job.date_order, strict=False)
+    if trades.needs_rates or np.isnan(trades.rate_to_base[trades.fault == ""]).any():
+        raise InputError(
+            f"The trades are in {listing(sorted(set(trades.currency) - {''}))}. Add a column 'fx rate to base', by "
+            "which each row's amounts are to be multiplied, or value each currency's trades apart."
+        )
+    return trades
 
 
 def read_inputs(job: BookInputs) -> Inputs:

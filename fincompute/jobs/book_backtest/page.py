@@ -68,7 +68,7 @@ class BookBacktestReport(Report):
         return explanation_chart(self.data), risk_chart(self.data)
 
     def summary(self) -> Any:
-        doubts = book.records(book.doubts_table(self.data).rows)
+        doubts = book.records(book.in_doubt(self.data))
         return super().summary() | {"days": book.records(self._flat_days()), "trades_in_doubt": doubts}
 
     def exit_status(self) -> int:
