@@ -34,7 +34,7 @@ def valuing_work(trades: Portfolio, request: Request, days: int = 1) -> Work:
 
 
 def cut(trades: Portfolio, request: Request) -> list[Array]:
-    """The rows of each batch: exotics first, and then the rest by underlying. It depends on the input alone."""
+    """The rows of each batch, from the input alone: exotics first, and then the rest by underlying."""
     order = np.lexsort([trades.rows, ~trades.is_exotic])
     seconds = np.add(*trade_seconds(trades, request))[order]
     numbers = (seconds.cumsum() - seconds) // SHORTEST_SECONDS

@@ -50,7 +50,9 @@ def closes_in(history: PriceHistory | None, symbols: Iterable[str]) -> dict[str,
     if history is None:
         return {}
     days = history.dates.astype("datetime64[D]")
-    columns = {symbol: history.prices[:, place] for symbol, place in find_symbols(symbols, history.symbols).items()}
+    columns = {
+        symbol: history.prices[:, place] for symbol, place in find_symbols(symbols, history.symbols).items()
+    }
     return {symbol: Series(days[~np.isnan(each)], each[~np.isnan(each)]) for symbol, each in columns.items()}
 
 

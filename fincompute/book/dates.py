@@ -1,7 +1,7 @@
 """From a trade's calendar dates to instants, by an exchange's sessions."""
 
 from collections.abc import Mapping
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,10 @@ DAYS_A_MONTH = 30
 SHORTEST_STUB = 0.25
 """A first period of less than this share of the others is joined to the next."""
 SAME_EXPIRY = np.timedelta64(14, "h")
+
+
+def to_the_second(time: Any) -> np.datetime64:
+    return np.datetime64(np.datetime64(time).astype("datetime64[s]"))
 
 
 def years_between(start: np.datetime64, end: Instants | np.datetime64) -> Array:
@@ -63,11 +67,17 @@ def expiry_instants(
     A trade that ends on the day of one of its underlying's `quoted` expiries ends with it, whatever its hour.
     """
     session = sessions.on_or_before(trades.expiry.view(np.int64))
-    roots = np.array([products.underlying(products.plain_symbol(each)) for each in trades.symbols])[trades.rows]
+    roots = np.array([products.underlying(products.plain_symbol(each)) for each in trades.symbols])[
+        trades.rows
+    ]
     has_mornings = np.isin(roots, list(products.MORNING_MONTHLIES))
-    in_the_morning = has_mornings & sessions.is_monthly(session) & ~trades.settles_at_close & ~trades.is_exotic
+    in_the_morning = (
+        has_mornings & sessions.is_monthly(session) & ~trades.settles_at_close & ~trades.is_exotic
+    )
     in_the_morning |= np.isin(roots, list(products.ON_FUTURES))
-    instants = np.where(in_the_morning, sessions.opens[session], sessions.closes[session]).view("datetime64[s]")
+    instants = np.where(in_the_morning, sessions.opens[session], sessions.closes[session]).view(
+        "datetime64[s]"
+    )
     for place, rows in pd.Series(trades.rows).groupby(trades.rows).indices.items():
         if (expiries := quoted.get(trades.symbols[place])) is not None and not has_mornings[rows[0]]:
             nearest = expiries[abs(instants[rows, None] - expiries).argmin(axis=1)]
@@ -76,7 +86,7 @@ def expiry_instants(
 
 
 def scheduled(sessions: Sessions, schedule: Schedule, start: np.datetime64, end: np.datetime64) -> Instants:
-    """A schedule's dates. A frequency counts back from the end, and a holiday gives way to the next session."""
+    """Its dates. A frequency counts back from the end, and a holiday gives way to the next session."""
     if isinstance(schedule, int):
         seconds = (end - start).astype(np.int64) * np.arange(1, schedule + 1) // schedule
         return np.asarray(start + seconds.astype("timedelta64[s]"))

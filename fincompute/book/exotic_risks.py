@@ -46,8 +46,12 @@ class Differences:
 
     def view(self, moves: Array | int = 0, spot_factors: Array | float = 1.0) -> int:
         """Each argument is for all the underlyings, or by underlying."""
-        numbers, factors = (tuple(np.broadcast_to(each, len(self.alone)).tolist()) for each in (moves, spot_factors))
-        return self.views.setdefault(View(numbers if len(set(numbers)) > 1 else numbers[0], factors), len(self.views))
+        numbers, factors = (
+            tuple(np.broadcast_to(each, len(self.alone)).tolist()) for each in (moves, spot_factors)
+        )
+        return self.views.setdefault(
+            View(numbers if len(set(numbers)) > 1 else numbers[0], factors), len(self.views)
+        )
 
     def want(self, *sums: Sum) -> int:
         """Return the place among the results of all these together."""
@@ -78,7 +82,9 @@ class Differences:
         return values, errors
 
 
-def add_exotic_greeks(risks: Risks, row: int, legs: slice, pricer: Pricer, request: Request, units: float) -> None:
+def add_exotic_greeks(
+    risks: Risks, row: int, legs: slice, pricer: Pricer, request: Request, units: float
+) -> None:
     position = pricer.position
     underlyings = position.underlyings
     wanted = Differences(position)
@@ -93,7 +99,9 @@ def add_exotic_greeks(risks: Risks, row: int, legs: slice, pricer: Pricer, reque
     paces = [float(request.pace(each, position.tau)) for each in underlyings]
     theta = wanted.slope(pricer.later(years, paces), years)
     rho = wanted.slope(Move([each.with_rates_moved(rate=RATE_BUMP) for each in underlyings]), RATE_BUMP)
-    dividend_rhos = wanted.own_slopes([each.with_rates_moved(dividend=RATE_BUMP) for each in underlyings], RATE_BUMP)
+    dividend_rhos = wanted.own_slopes(
+        [each.with_rates_moved(dividend=RATE_BUMP) for each in underlyings], RATE_BUMP
+    )
     moves = {shock: wanted.move(Move(vols_moved(position, shock))) for shock in request.vol_shocks if shock}
     points = zip(*request.grid, strict=True)
     grid = [wanted.want({wanted.view(moves.get(shock, 0), factor): 1.0}) for factor, shock in points]
@@ -127,7 +135,9 @@ def reference_strikes(position: Position) -> Array:
 
 def vols_moved(position: Position, shifts: Array | float) -> list[Underlying]:
     strikes = reference_strikes(position)
-    terms = zip(position.underlyings, np.broadcast_to(shifts, len(strikes)).tolist(), strikes.tolist(), strict=True)
+    terms = zip(
+        position.underlyings, np.broadcast_to(shifts, len(strikes)).tolist(), strikes.tolist(), strict=True
+    )
     return [each.with_vol_moved(shift, position.tau, strike) for each, shift, strike in terms]
 
 
@@ -165,7 +175,9 @@ def _earlier_tenors(wanted: Differences, position: Position, request: Request) -
     slopes = np.empty((len(tenors), len(underlyings)), int)
     for place, time in enumerate(times[:-1]):
         moved = [_put_forward(each, times, place) for each in underlyings]
-        rises = [new.vols(time, 0.0) - old.vols(time, 0.0) for new, old in zip(moved, underlyings, strict=True)]
+        rises = [
+            new.vols(time, 0.0) - old.vols(time, 0.0) for new, old in zip(moved, underlyings, strict=True)
+        ]
         slopes[place] = wanted.own_slopes(moved, np.ravel(rises))
     return tenors, slopes
 

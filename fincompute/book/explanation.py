@@ -18,7 +18,7 @@ from fincompute.device.base import Device
 from fincompute.device.jit import Array
 
 GREEKS = ("delta", "gamma", "vega", "theta", "rho", "dividend")
-PARTS = (*GREEKS, "new trades", "expiries", "cash flows", "unvalued", "unexplained")
+PARTS: tuple[str, ...] = (*GREEKS, "new trades", "expiries", "cash flows", "unvalued", "unexplained")
 
 
 class Change(NamedTuple):
@@ -47,10 +47,14 @@ class Moves(NamedTuple):
 
 def request_until(market: Market, following: Market | None, settings: GreekSettings) -> Request:
     """For the Greeks that are to explain the move to the following market."""
-    return Request(settings, horizon=float(years_between(market.moment, following.moment)) if following else 0)
+    return Request(
+        settings, horizon=float(years_between(market.moment, following.moment)) if following else 0
+    )
 
 
-def explain(book: Book, before: Risks, old: Market, new: Market, settings: GreekSettings, device: Device) -> Change:
+def explain(
+    book: Book, before: Risks, old: Market, new: Market, settings: GreekSettings, device: Device
+) -> Change:
     """`before` has the risks in the old market."""
     trades = book.trades
     legs = Legs.of(trades)
@@ -69,7 +73,9 @@ def explain(book: Book, before: Risks, old: Market, new: Market, settings: Greek
     dividends = (trades.kind == "stock") * after.quantity * moves.dividend_paid[legs.first[:-1]]
     cost = np.where(np.isnan(trades.trade_price), after.worth + paid, after.quantity * trades.trade_price)
     margin = trades.is_future * (after.worth - before.worth)
-    cash = np.where(is_valued & ((after.status != Status.EXPIRED) | expires), paid - before.paid + margin, 0.0)
+    cash = np.where(
+        is_valued & ((after.status != Status.EXPIRED) | expires), paid - before.paid + margin, 0.0
+    )
     cash += np.where(is_valued & is_new, -cost, 0.0) + np.where(goes_on, dividends, 0.0)
 
     change = np.nan_to_num(after.value(trades)) - np.nan_to_num(before.value(trades))
@@ -106,7 +112,7 @@ def _by_greek(risks: Risks, legs: Legs, moves: Moves, years: Array) -> Array:
 def _moves(
     book: Book, legs: Legs, risks: Risks, goes_on: Array, old: Market, new: Market, settings: GreekSettings
 ) -> Moves:
-    moves = Moves(*np.zeros((4, len(legs.trade))), vol=np.zeros_like(risks.vega))
+    moves = Moves._make([*np.zeros((4, len(legs.trade))), np.zeros_like(risks.vega)])
     years = float(years_between(old.moment, new.moment))
     for symbol, own in places_by(legs.symbol, goes_on[legs.trade]).items():
         was, now = old.known(symbol), new.known(symbol)
@@ -132,4 +138,6 @@ def _moves(
 def _vol_moves(was: Underlying, now: Underlying, years: float, tau: Array, log_moneyness: Array) -> Array:
     """Of the options that had these times to expiry, beyond what the spot and time alone would have done."""
     left = np.maximum(tau - years, INSTANT)
-    return np.asarray((now.vols(left, log_moneyness) - was.later(years).vols(left, log_moneyness)) * np.sqrt(left / tau))
+    return np.asarray(
+        (now.vols(left, log_moneyness) - was.later(years).vols(left, log_moneyness)) * np.sqrt(left / tau)
+    )

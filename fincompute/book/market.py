@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from fincompute.book.closes import NO_SERIES, Series
-from fincompute.book.dates import Instants, after, closes_of, days_at, opens_of, years_between
+from fincompute.book.dates import Instants, after, closes_of, days_at, opens_of, to_the_second, years_between
 from fincompute.book.underlyings import Underlying
 from fincompute.core.errors import InputError
 from fincompute.device.jit import Array
@@ -50,7 +50,7 @@ class Market:
     fits: Mapping[str, Fit]
     spots: Mapping[str, float]
     """They replace those of the fits, and stand alone where there is none."""
-    givens: Givens = Givens()
+    givens: Givens
     stale: Mapping[str, str] = field(default_factory=dict)
     """Reasons, other than their age, why some fits may be out of date."""
     _underlyings: dict[str, Underlying | None] = field(default_factory=dict, init=False)
@@ -74,7 +74,7 @@ class Market:
         """A sentence, if its fit or its price is of an earlier session than the market's, or is in doubt."""
         sessions = self.givens.sessions
         if symbol in self.fits:
-            time = np.datetime64(self.fits[symbol].time, "s")
+            time = to_the_second(self.fits[symbol].time)
             source = f"The fit of {symbol} at {format_utc(time)}"
         elif symbol not in self.spots and len(days := self._last_close(symbol).days):
             time = closes_of(sessions, days)[0]
@@ -82,7 +82,9 @@ class Market:
         else:
             return ""
         known, valued = sessions.latest(np.array([time, self.moment]).view(np.int64))
-        return self.stale.get(symbol, f"{source} is stale: the book is valued on {self.day}." * int(known < valued))
+        return self.stale.get(
+            symbol, f"{source} is stale: the book is valued on {self.day}." * int(known < valued)
+        )
 
     def closes(self, symbol: str) -> Series:
         """Up to today, whose price is the spot unless its close is known."""
@@ -108,7 +110,9 @@ class Market:
         try:
             return underlying.with_dividends(ex_dates[to_come], amounts[to_come], holds_dividends)
         except InputError as error:
-            raise InputError(f"The dividends of {symbol} are too large: {str(error).split(': ')[-1]}.") from None
+            raise InputError(
+                f"The dividends of {symbol} are too large: {str(error).split(': ')[-1]}."
+            ) from None
 
     def _last_close(self, symbol: str) -> Series:
         return Series(*(each[-1:] for each in self.givens.closes.get(symbol, NO_SERIES).until(self.day)))
@@ -120,10 +124,10 @@ class Market:
                 return None
             flat = Underlying(Curve.flat(spot or float(closes[0]), 0.0, 0.0))
             return self.with_carry(symbol, flat, holds_dividends=False)
-        age = float(years_between(np.datetime64(fit.time, "s"), self.moment))
+        age = float(years_between(to_the_second(fit.time), self.moment))
         fitted = Underlying(Curve.of(fit, spot), fit.model).later(age)
         return self.with_carry(symbol, fitted, holds_dividends=True)
 
 
 def quoted_expiries(fits: Mapping[str, Fit]) -> dict[str, Instants]:
-    return {symbol: after(np.datetime64(fit.time, "s"), fit.tau) for symbol, fit in fits.items()}
+    return {symbol: after(to_the_second(fit.time), fit.tau) for symbol, fit in fits.items()}

@@ -85,16 +85,17 @@ class Past:
         return tuple(self.fixings(np.array([self.start]))[0].tolist())
 
     def watched(self, monitoring: Schedule) -> tuple[Array, bool]:
-        """The prices that its barrier has seen since its row's word on it, and whether that says it was hit."""
+        """The prices that its barrier has seen beyond what its row says, and whether that says it was hit."""
         if (hit := self.terms.get("hit")) is not None and hit <= self._days(self.now)[0]:
             return np.empty((0, len(self.exotic.underlyings))), True
         instants = self.schedule(monitoring)
-        since = self.opened if "hit" in self.terms else np.datetime64(LONG_AGO, "s")
+        since = self.opened if "hit" in self.terms else LONG_AGO
         days = self._days(instants[(instants > since) & (instants <= self.now)])
         prices = self._closes(days, exactly=True)
         if (unknown := np.isnan(prices).any(axis=1)).any():
             self.doubts.append(
-                f"Its barrier is taken not to have been hit {_on(days[unknown])}. Give `prices`, or say in 'hit'."
+                f"Its barrier is taken not to have been hit {_on(days[unknown])}. "
+                "Give `prices`, or say in 'hit'."
             )
         return prices[~unknown], False
 
@@ -121,8 +122,8 @@ def _whole(prices: Array, symbols: Sequence[str], days: Array) -> Array:
     if (missing := np.isnan(prices)).any():
         lacking = listing(np.array(symbols)[missing.any(axis=0)].tolist())
         raise Unvalued(
-            f"It needs the price of {lacking} {_on(days[missing.any(axis=1)])}. Give `prices`, or put its past "
-            "in its row.",
+            f"It needs the price of {lacking} {_on(days[missing.any(axis=1)])}. "
+            "Give `prices`, or put its past in its row.",
             Status.NO_FIXINGS,
         )
     return prices

@@ -35,7 +35,7 @@ class Pieces(NamedTuple):
 
     @property
     def is_option(self) -> Array:
-        return (self.kind == "call") | (self.kind == "put")
+        return np.asarray((self.kind == "call") | (self.kind == "put"))
 
     def take(self, rows: Any) -> "Pieces":
         return Pieces._make(column[rows] for column in self)
@@ -76,7 +76,7 @@ def piece_values(pieces: Pieces, underlying: Underlying, shocks: Shocks, device:
     forward = spot * np.exp(growth)
     discount = np.exp(-rate * left)
     kind = pieces.kind[:, None]
-    values = np.select(
+    values: Array = np.select(
         [kind == "stock", kind == "future", kind == "cash", kind == "put"],
         [spot, forward, discount, discount * (strike - forward)],
         discount * (forward - strike),
@@ -111,7 +111,9 @@ def methods_of(pieces: Pieces, underlying: Underlying) -> tuple[Array, Array]:
     methods = np.where(np.isnan(pieces.vol), smile, "black-scholes").astype(object)
     errors = np.where(pieces.is_option & (methods == "fourier"), FOURIER_TOLERANCE, 0.0)
     pays_cash = underlying.dropped(pieces.tau) < 0
-    methods += np.select([~pieces.is_american, pays_cash], ["", " + finite differences"], " + exercise boundary")
+    methods += np.select(
+        [~pieces.is_american, pays_cash], ["", " + finite differences"], " + exercise boundary"
+    )
     errors += pieces.is_american * np.where(pays_cash, pde.TOLERANCE, AMERICAN_TOLERANCE)
     for kind, method in LINEAR_METHODS.items():
         methods[pieces.kind == kind] = method

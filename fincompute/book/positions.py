@@ -1,4 +1,4 @@
-"""A trade as its pricer takes it: as pieces if the smile is enough for it, and else as a contract in a market."""
+"""A trade as its pricer takes it: pieces if the smile is enough for it, or else a contract in a market."""
 
 from typing import Any, NamedTuple
 
@@ -45,7 +45,10 @@ def replication(trades: Portfolio, row: int, standing: Standing, market: Market)
         width = SPREAD_WIDTH * contract.strike * np.sqrt(np.clip(contract.tau, 1e-6, 1.0))
         inward = width if contract.kind == "put" else -width
         size = contract.cash / (2 * width)
-        parts = [(contract.kind, contract.strike + inward, size), (contract.kind, contract.strike - inward, -size)]
+        parts = [
+            (contract.kind, contract.strike + inward, size),
+            (contract.kind, contract.strike - inward, -size),
+        ]
     else:
         return None
     kinds, strikes, weights = map(np.array, zip(*parts, strict=True))
@@ -64,8 +67,8 @@ def position_of(book: Book, row: int, contract: Contract, market: Market) -> Pos
     if (count := len(exotic.underlyings)) == 1:
         return position
     if "correlation" in exotic.terms:
-        correlation = np.where(np.eye(count), 1.0, exotic.terms["correlation"])
-    elif (correlation := market.givens.correlations.get(exotic.underlyings)) is None:
+        return position._replace(correlation=np.where(np.eye(count), 1.0, exotic.terms["correlation"]))
+    if (correlation := market.givens.correlations.get(exotic.underlyings)) is None:
         raise Unvalued(
             f"It needs the correlations of {listing(exotic.underlyings)}. Give `correlation`, or `prices`.",
             Status.NO_MARKET,

@@ -1,6 +1,5 @@
 """One contract's value, and how it changes in other markets, by finite differences or Monte Carlo."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
@@ -15,7 +14,6 @@ from fincompute.book.underlyings import Underlying
 from fincompute.core.statuses import Status
 from fincompute.device.base import Device
 from fincompute.device.jit import Array
-from fincompute.models import BlackScholes
 from fincompute.montecarlo.contracts import Barrier, Bermudan, Contract, Monitoring
 from fincompute.montecarlo.curve import Asset
 from fincompute.montecarlo.local_vol import LocalVol
@@ -28,11 +26,11 @@ RISK_PATHS = (1 / 16, 1 / 4)
 RISK_LOOKS = 3
 """That share, times the dates and the underlyings."""
 RISK_STEPS = 32
-AVERAGE_LAPSE = 0.01
+FLAT_REFINEMENT = 2
+"""Of the grids behind changes under a flat vol. Other models start with grids as fine."""
+AVERAGE_LAPSE = 0.02
 """The most, as a share of the time left."""
-AVERAGE_RUNS = 8
-RISK_REFINEMENTS: dict[type, int] = {BlackScholes: 2, Surface: 3}
-"""Of the grids behind changes, for each model that has them. A local vol is rough, and needs the finest."""
+AVERAGE_RUNS = 4
 
 
 class Position(NamedTuple):
@@ -44,7 +42,7 @@ class Position(NamedTuple):
 
     @property
     def tau(self) -> float:
-        return float(self.contract.tau)  # type: ignore[attr-defined]
+        return float(self.contract.tau)
 
     @property
     def spots(self) -> list[float]:
@@ -97,7 +95,9 @@ class Pricer:
 
     def _dynamics(self, underlying: Underlying) -> Any:
         model = underlying.model
-        return SlidingLocalVol(model, underlying.stretch, self._tables) if isinstance(model, Surface) else model
+        return (
+            SlidingLocalVol(model, underlying.stretch, self._tables) if isinstance(model, Surface) else model
+        )
 
 
 class FiniteDifferences(Pricer):
@@ -113,8 +113,7 @@ class FiniteDifferences(Pricer):
         views = [View(0, (1.0,)), *views]
         factors = np.array([view.spot_factors[0] if view.spot_factors else 1.0 for view in views])
         scenarios = np.array([view.scenario for view in views])
-        finest = RISK_REFINEMENTS[type(self.position.underlyings[0].model)]
-        refinement = max(1, finest - int(math.log(len(self.position.dates()), 8)))  # each date adds steps
+        refinement = 0 if self.position.underlyings[0].has_smile else FLAT_REFINEMENT
         values = np.empty(len(views))
         for number in np.unique(scenarios):
             own = scenarios == number
@@ -126,15 +125,16 @@ class FiniteDifferences(Pricer):
         [underlying] = move.underlyings
         options = pde.Options(contract.strike, max(contract.tau - move.years, 0.0), contract.kind == "call")
         if contract.dates is not None:
-            options = options._replace(dates=[np.unique(np.maximum(np.subtract(contract.dates, move.years), 0.0))])
+            options = options._replace(
+                dates=[np.unique(np.maximum(np.subtract(contract.dates, move.years), 0.0))]
+            )
         if isinstance(contract, Barrier):
             side = 1 if contract.style.startswith("up") else -1
-            terms = {"barrier": contract.barrier, "rebate": contract.rebate}
+            terms: dict[str, Any] = {"barrier": contract.barrier, "rebate": contract.rebate}
             options = options._replace(**terms, side=side, knocks_in=contract.style.endswith("in"))
         market = pde.Market(underlying.spot, curve=underlying.whole_curve())
         model = self._dynamics(underlying)
-        model = model.sigma if type(model) is BlackScholes else model
-        return pde.solve(model, options, market, self.device, ladder, refinement=refinement)
+        return pde.solve(model, options, market, self.device, ladder, refinement=refinement, greeks=False)
 
 
 class MonteCarlo(Pricer):
@@ -143,19 +143,19 @@ class MonteCarlo(Pricer):
     def value(self) -> Estimate:
         """On the steps that `fc.simulate_price` takes."""
         underlyings = self.position.underlyings
-        models = [LocalVol(each.model) if isinstance(each.model, Surface) else each.model for each in underlyings]
+        models: list[Any] = [
+            LocalVol(each.model) if isinstance(each.model, Surface) else each.model for each in underlyings
+        ]
         assets = [Asset(model, each.whole_curve()) for model, each in zip(models, underlyings, strict=True)]
         method = SimulationSettings(paths=self.settings.paths, seed=self.settings.seed, sampling="sobol")
         found = self._revalue([self.position.contract], [Scenario(assets)], [], method)
         return Estimate(found.price[0], found.stderr[0], found.status[0])
 
     def changes(self, moves: Sequence[Move], views: Sequence[View], weights: Array) -> Estimate:
-        """A contract that looks at many dates takes fewer paths, so that each costs about the same."""
-        monitoring = self.position.monitoring
-        looks = RISK_STEPS if monitoring.dates is None else len(self.position.dates())
-        share = np.clip(RISK_LOOKS / looks / len(self.position.underlyings), *RISK_PATHS)
-        method = self._coarse_method(self.settings.paths * 2.0 ** np.floor(np.log2(share)), self.settings.seed)
-        found = self._revalue([self.position.contract], list(map(self._scenario, moves)), views, method, weights)
+        method = self._coarse_method(self.settings.seed)
+        found = self._revalue(
+            [self.position.contract], list(map(self._scenario, moves)), views, method, weights
+        )
         return Estimate(found.change[0], found.change_stderr[0])
 
     def later(self, years: float, paces: Sequence[float]) -> Move:
@@ -164,7 +164,7 @@ class MonteCarlo(Pricer):
         return Move([each.nearer(self.position.dates(), years, pace) for each, pace in terms])
 
     def theta_of_average(self, pace: float) -> Estimate:
-        """From an Asian option beside itself a little earlier in its life, on the same paths.
+        """From an Asian option beside itself a little later in its life, on the same paths.
 
         Those paths serve both, where a move of the clock would draw them apart.
         """
@@ -173,22 +173,32 @@ class MonteCarlo(Pricer):
         clock = underlyings[0].clock
         dates = self.position.dates()
         years = self.position.tau * min(AVERAGE_LAPSE, 0.5 / len(dates))
-        farther = clock.inverse.at(clock.at(dates) + pace * years)
-        earlier = replace(contract, tau=farther[-1], dates=np.interp(contract.dates, dates, farther).tolist())
-        carried = [each.carried_to(dates, farther, years) for each in underlyings]
+        if clock.at(dates[0]) < 1.5 * pace * years:  # it is about to fix, so look back
+            years = -years
+        moved = clock.inverse.at(clock.at(dates) - pace * years)
+        later = replace(contract, tau=moved[-1], dates=np.interp(contract.dates, dates, moved).tolist())
+        carried = [each.carried_to(dates, moved, years) for each in underlyings]
         scenarios = [self._scenario(Move(each)) for each in (underlyings, carried)]
         thetas = []
         for seed in np.random.SeedSequence(self.settings.seed).generate_state(AVERAGE_RUNS).tolist():
-            method = self._coarse_method(self.settings.paths / AVERAGE_RUNS**2, seed)
-            found = self._revalue([contract, earlier], scenarios, [View(1)], method)
-            thetas.append((found.price[0] - found.price[1] - found.change[1, 0]) / years)
+            method = self._coarse_method(seed, 2 / AVERAGE_RUNS)
+            found = self._revalue([contract, later], scenarios, [View(1)], method)
+            thetas.append((found.price[1] + found.change[1, 0] - found.price[0]) / years)
         return Estimate(np.mean(thetas), np.std(thetas, ddof=1) / np.sqrt(AVERAGE_RUNS))
 
     def _scenario(self, move: Move) -> Scenario:
-        return Scenario([Asset(self._dynamics(each), each.whole_curve()) for each in move.underlyings], move.years)
+        return Scenario(
+            [Asset(self._dynamics(each), each.whole_curve()) for each in move.underlyings], move.years
+        )
 
-    def _coarse_method(self, paths: float, seed: int) -> SimulationSettings:
-        """More paths than usual take more steps, to keep their bias below the error."""
+    def _coarse_method(self, seed: int, factor: float = 1.0) -> SimulationSettings:
+        """A contract that looks at many dates takes fewer paths, so that each costs about the same.
+
+        More paths than usual take more steps, to keep their bias below the error.
+        """
+        looks = RISK_STEPS if self.position.monitoring.dates is None else len(self.position.dates())
+        share = np.clip(RISK_LOOKS / looks / len(self.position.underlyings), *RISK_PATHS)
+        paths = factor * self.settings.paths * 2.0 ** np.floor(np.log2(share))
         has_smile = any(underlying.has_smile for underlying in self.position.underlyings)
         steps = int(RISK_STEPS * max(1.0, self.settings.paths / USUAL_PATHS) ** 0.5) if has_smile else None
         return SimulationSettings(paths=int(paths), steps=steps, seed=seed, sampling="sobol")
@@ -201,12 +211,14 @@ class MonteCarlo(Pricer):
         method: SimulationSettings,
         weights: Array | None = None,
     ) -> Revaluation:
-        return revalue(contracts, scenarios, views, method, weights, self.device.kind, self.position.correlation)
+        return revalue(
+            contracts, scenarios, views, method, weights, self.device.kind, self.position.correlation
+        )
 
 
 def best_pricer(position: Position, settings: GreekSettings, device: Device) -> Pricer:
     models = [underlying.model for underlying in position.underlyings]
-    has_grid = len(models) == 1 and type(models[0]) in RISK_REFINEMENTS
+    has_grid = len(models) == 1 and pde.can_solve(models[0])
     if has_grid and isinstance(position.contract, Barrier | Bermudan):
         return FiniteDifferences(position, settings, device)
     for model in models:

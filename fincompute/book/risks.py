@@ -14,7 +14,7 @@ from fincompute.core.statuses import Status
 from fincompute.device.jit import Array
 from fincompute.market.portfolio import Portfolio
 
-SIMULATED_GREEKS = ("cash_delta", "cash_gamma", "vega", "theta", "rho")
+SIMULATED_GREEKS: tuple[str, ...] = ("cash_delta", "cash_gamma", "vega", "theta", "rho")
 UNVALUED = (Status.UNREADABLE, Status.FAILED, Status.NO_MARKET, Status.NO_FIXINGS)
 """The totals leave out trades with these statuses."""
 GONE = (Status.EXPIRED, Status.NOT_STARTED)
@@ -100,7 +100,7 @@ class Risks(NamedTuple):
         return np.where(trades.is_future & self.is_valued, 0.0, self.worth)
 
     def note(self, rows: Array | int, status: Status | str, reason: Array | str) -> None:
-        """A trade keeps its first status, and all its reasons, unless it turns out to have no value or to have ended."""
+        """A trade keeps its first status and all its reasons, unless it has no value or has ended."""
         rows = np.atleast_1d(rows)
         is_final = status in (*UNVALUED, Status.ENDED)
         earlier = self.reason[rows]
@@ -127,4 +127,4 @@ class Risks(NamedTuple):
         return self._replace(**columns, price=price, worth=price * factor + 0.0)
 
 
-BY_LEG = Risks._fields[Risks._fields.index("spot") :]
+BY_LEG: tuple[str, ...] = Risks._fields[Risks._fields.index("spot") :]

@@ -1,6 +1,6 @@
 """An exotic's values under many moves of spots and vols, from which value at risk interpolates."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ import numpy as np
 from scipy.interpolate import BarycentricInterpolator
 
 from fincompute.book.closes import closes_in
-from fincompute.book.dates import years_between
+from fincompute.book.dates import to_the_second, years_between
 from fincompute.book.exotic_risks import Differences, reference_strikes, vols_moved
 from fincompute.book.market import Fit, Givens, Market
 from fincompute.book.pieces import Holdings, Shocks, piece_values
@@ -71,7 +71,7 @@ def trade_values(
     symbols = trade.exotic[0].underlyings
     correlations = {} if correlation is None else {symbols: correlation}
     givens = Givens(closes=closes_in(history, symbols), correlations=correlations)
-    market = Market(np.datetime64(moment, "s"), fits, spots, givens)
+    market = Market(to_the_second(moment), fits, spots, givens)
     book = Book.of(trade, market)
     try:
         values = _unit_values(book, market, Ladder(spot_moves, vol_moves, days / TRADING_DAYS), device)
@@ -110,7 +110,7 @@ def _of_pieces(holdings: Holdings, underlying: Underlying, ladder: Ladder, devic
 
 
 def _of_position(position: Position, ladder: Ladder, device: Device) -> Array:
-    """Each underlying's vols move to a few levels, between which values are interpolated. Their effects add."""
+    """Values are interpolated between a few levels of each underlying's vols, whose effects add up."""
     tau = position.tau
     years = ladder.years
     wanted = Differences(position)
@@ -121,7 +121,7 @@ def _of_position(position: Position, ladder: Ladder, device: Device) -> Array:
 
     spots = np.exp(ladder.spot_moves.T)
     unmoved = move(position.underlyings)
-    sums = [Counter({wanted.view(unmoved, factors): 1.0}) for factors in spots]
+    sums = [defaultdict(float, {wanted.view(unmoved, factors): 1.0}) for factors in spots]
     vols, stretches = _stretches(position, ladder)
     nodes = np.array(list(map(_nodes, stretches)))
     moves = [move(vols_moved(position, shifts)) for shifts in vols * np.expm1(nodes.T)]

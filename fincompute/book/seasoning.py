@@ -44,7 +44,9 @@ def standing_of(book: Book, row: int, market: Market) -> Standing:
         fields["kind"] = exotic.kind
     count = len(exotic.underlyings)
     if exotic.on:
-        fields["on"] = exotic.terms.get("weights", (1 / count,) * count) if exotic.on == "basket" else exotic.on
+        fields["on"] = (
+            exotic.terms.get("weights", (1 / count,) * count) if exotic.on == "basket" else exotic.on
+        )
     if exotic.is_relative:
         fields["initial"] = past.initial()
     standing = _PRODUCTS[exotic.product](past, fields)
@@ -57,7 +59,9 @@ def _in_prices(standing: Standing) -> Standing:
     """Finite differences and the smile know nothing of initial prices."""
     contract: Any = standing.contract
     [initial] = contract.initial
-    names = [name for name in ("strike", "barrier", "rebate", "cash", "extreme") if getattr(contract, name, 0)]
+    names = [
+        name for name in ("strike", "barrier", "rebate", "cash", "extreme") if getattr(contract, name, 0)
+    ]
     levels = {name: getattr(contract, name) * initial for name in names}
     return standing._replace(contract=replace(contract, initial=None, **levels), units=1 / initial)
 
@@ -95,7 +99,9 @@ def _american(_past: Past, fields: Fields) -> Standing:
 
 def _bermudan(past: Past, fields: Fields) -> Standing:
     dates = past.to_come(_to_the_end(past, past.schedule(past.terms["schedule"])))
-    return Standing(contracts.Bermudan(**fields, dates=dates) if len(dates) > 1 else contracts.European(**fields))
+    return Standing(
+        contracts.Bermudan(**fields, dates=dates) if len(dates) > 1 else contracts.European(**fields)
+    )
 
 
 def _digital(past: Past, fields: Fields) -> Standing:
@@ -125,7 +131,7 @@ def _barrier(past: Past, fields: Fields) -> Standing:
         return Standing(barrier)
     if is_hit == barrier.style.endswith("in"):
         return Standing(contracts.European(**fields))
-    certain = fields | {"strike": 0.0, "kind": "call", "cash": barrier.rebate}
+    certain: Fields = fields | {"strike": 0.0, "kind": "call", "cash": barrier.rebate}
     return Standing(contracts.Digital(**certain), ended="It has been knocked out." if is_hit else "")
 
 
@@ -153,7 +159,9 @@ def _lookback(past: Past, fields: Fields) -> Standing:
         if past.start < past.now and (past.has_start or not given):
             seen = np.vstack([past.initial(), seen])
     dates = _watching(past, monitoring)
-    return Standing(contracts.Lookback(**fields, **_stated(past, "extreme"), dates=dates, fixings=_listed(seen)))
+    return Standing(
+        contracts.Lookback(**fields, **_stated(past, "extreme"), dates=dates, fixings=_listed(seen))
+    )
 
 
 def _autocallable(past: Past, fields: Fields) -> Standing:
@@ -162,7 +170,7 @@ def _autocallable(past: Past, fields: Fields) -> Standing:
     fields |= _stated(past, "coupon", "coupon barrier", "call level", "memory", "barrier")
     skipped = _unknown_observations(past, instants, given)
     for name in ("coupon", "coupon_barrier", "call_level"):
-        if np.shape(fields.get(name)) == instants.shape:
+        if np.shape(fields.get(name, 0.0)) == instants.shape:
             fields[name] = fields[name][skipped:]
     instants = instants[skipped:]
     if "first call" in past.terms:
@@ -186,7 +194,9 @@ def _unknown_observations(past: Past, instants: Instants, given: tuple[Any, ...]
         return 0 if given else before
     unknown = np.flatnonzero(np.isnan(past.known_fixings(instants[:before])).any(axis=1))
     if len(unknown) and past.terms.get("memory"):
-        past.doubts.append("It is taken to owe no coupons from the dates with no prices. Give 'missed coupons'.")
+        past.doubts.append(
+            "It is taken to owe no coupons from the dates with no prices. Give 'missed coupons'."
+        )
     return int(unknown.max(initial=-1)) + 1
 
 
@@ -231,7 +241,9 @@ def _variance_swap(past: Past, fields: Fields) -> Standing:
         fields |= {"realised_vol": past.terms["realised vol"], "realised_returns": returns}
         instants, given = instants[returns:], ()
     fields["variance_notional" if "variance notional" in past.terms else "vega_notional"] = 1.0
-    return Standing(contracts.VarianceSwap(**fields, **_timing(past, instants, given), **_stated(past, "cap")))
+    return Standing(
+        contracts.VarianceSwap(**fields, **_timing(past, instants, given), **_stated(past, "cap"))
+    )
 
 
 _PRODUCTS: dict[str, Callable[[Past, Fields], Standing]] = {

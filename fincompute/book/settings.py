@@ -30,7 +30,9 @@ class GreekSettings(Settings):
     @classmethod
     def _tenors_rise(cls, tenors: tuple[str, ...]) -> tuple[str, ...]:
         if not (np.diff([0, *map(tenor_days, tenors)]) > 0).all():
-            raise ValueError(f"should be rising lengths of time, such as 1w, 3m and 2y, not {', '.join(tenors)}")
+            raise ValueError(
+                f"should be rising lengths of time, such as 1w, 3m and 2y, not {', '.join(tenors)}"
+            )
         return tenors
 
     @property
@@ -41,7 +43,7 @@ class GreekSettings(Settings):
     @property
     def tenor_ends(self) -> Array:
         """In years."""
-        return np.array([tenor_days(tenor) for tenor in self.tenors]) / DAYS_A_YEAR
+        return np.array([tenor_days(tenor) / DAYS_A_YEAR for tenor in self.tenors])
 
     @property
     def tenor_names(self) -> list[str]:

@@ -22,7 +22,10 @@ class SlidingLocalVol(LocalVol):
     """What has been read, which one trade's scenarios share: most differ only in their curves or clocks."""
 
     def at(self, readings: Array, log_moneyness: Array) -> Array:
-        places = (each.round(DECIMALS).tobytes() for each in (readings, log_moneyness[:, :: log_moneyness.shape[1] - 1]))
+        places = (
+            each.round(DECIMALS).tobytes()
+            for each in (readings, log_moneyness[:, :: log_moneyness.shape[1] - 1])
+        )
         key = (self.surface.shape.tobytes(), self.stretch, log_moneyness.shape, *places)
         if key not in self.tables:
             self.tables[key] = super().at(readings, log_moneyness)

@@ -13,7 +13,7 @@ from fincompute.device.jit import Array
 from fincompute.market.portfolio import Portfolio
 
 
-class Unvalued(InputError):  # noqa: N818
+class Unvalued(InputError):
     """Why one trade cannot be valued."""
 
     def __init__(self, reason: str, status: Status = Status.FAILED) -> None:
@@ -68,4 +68,6 @@ class Legs(NamedTuple):
 def places_by(symbols: Array, chosen: Array) -> dict[str, Array]:
     """The places of each symbol, among those that are chosen."""
     places = np.flatnonzero(chosen)
-    return {str(symbol): places[own] for symbol, own in pd.Series(places).groupby(symbols[places]).indices.items()}
+    return {
+        str(symbol): places[own] for symbol, own in pd.Series(places).groupby(symbols[places]).indices.items()
+    }

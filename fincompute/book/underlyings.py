@@ -6,7 +6,7 @@ rates, and the smile stays as it is by the time to expiry on the model's clock.
 
 import copy
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -117,7 +117,7 @@ class Underlying(NamedTuple):
         )
 
     def nearer(self, dates: Array, years: float, pace: float) -> Self:
-        """Each of these dates has the forward, the discount factor and the reading that it will have later."""
+        """Each of these dates has the forward, discount factor and reading that it will have later."""
         _, nodes, growths, log_discounts = self._with_nodes(dates)
         left = np.maximum(1 - years / np.maximum(nodes, INSTANT), 0.0)
         readings = self.clock.at(dates)
@@ -125,8 +125,8 @@ class Underlying(NamedTuple):
         return moved._replace(curve=Curve(self.spot, nodes, left * growths, left * log_discounts))
 
     def carried_to(self, dates: Array, others: Array, years: float) -> Self:
-        """The other dates have the forwards and discount factors that these had, so many years ago."""
-        scale = 1 + years / dates
+        """The other dates have the forwards and discount factors that these will have so much later."""
+        scale = 1 - years / dates
         growths = self.curve.growth(dates) * scale + self.dropped(dates)
         columns = np.array([others, growths, np.log(self.curve.discount(dates)) * scale])
         return type(self)(Curve(self.spot, *np.insert(columns, 0, 0.0, axis=1)), self.model)
@@ -179,10 +179,10 @@ class Underlying(NamedTuple):
         tau, readings = np.append(tau, FAR_AHEAD), np.append(readings, self.clock.at(FAR_AHEAD))
         ahead = (tau > years) & (readings > reading)
         clock = Clock(np.append(0.0, tau[ahead] - years), np.append(0.0, readings[ahead] - reading))
-        return _on_clock(self.model, clock)
+        return cast(Model | Surface, _on_clock(self.model, clock))
 
 
-def _on_clock(model: Model | Surface, clock: Clock) -> Model | Surface:
+def _on_clock(model: Any, clock: Clock) -> Any:
     """The same law at each reading."""
     if isinstance(model, Surface):
         return replace(model, tau=clock.inverse.at(model.clock.at(model.tau)), clock=clock)

@@ -69,9 +69,9 @@ class _Valuation:
         expires = self.book.expires
         is_read = trades.fault == ""
         self.found.note(np.flatnonzero(~is_read), Status.UNREADABLE, trades.fault[~is_read])
-        for row in np.flatnonzero(is_read & (expires <= self.market.moment)):
+        for row in np.flatnonzero(is_read & (expires <= self.market.moment)).tolist():
             self.found.note(row, Status.EXPIRED, f"It expired at {format_utc(expires[row])}.")
-        for row in np.flatnonzero(is_read & (trades.trade_date > self.market.day)):
+        for row in np.flatnonzero(is_read & (trades.trade_date > self.market.day)).tolist():
             self.found.note(row, Status.NOT_STARTED, f"Its trade date is {trades.trade_date[row]}.")
 
     def _check_market(self, symbol: str, legs: Array) -> None:
@@ -85,7 +85,9 @@ class _Valuation:
         if underlying is None:
             self.found.spot[legs] = np.nan
             is_money = (trades.kind[rows] == "stock") & ~np.isnan(trades.value[rows])
-            reason = f"There is no fit of {symbol!r}. Calibrate it, or give its 'spot' and each option's 'vol'."
+            reason = (
+                f"There is no fit of {symbol!r}. Calibrate it, or give its 'spot' and each option's 'vol'."
+            )
             self.found.note(rows[~is_money], Status.NO_MARKET, reason)
             return
         self.found.spot[legs] = underlying.spot
@@ -100,7 +102,9 @@ class _Valuation:
         step = max(1, PIECES_AT_ONCE // (len(self.request.grid[0]) + 8))
         for some in np.split(rows, range(step, len(rows), step)):
             self._add(symbol, plain_holdings(self.trades, some, self.tau[some], self.market))
-        self._check_reach(symbol, rows, np.where(self.trades.is_option[rows], self.trades.strike[rows], np.nan))
+        self._check_reach(
+            symbol, rows, np.where(self.trades.is_option[rows], self.trades.strike[rows], np.nan)
+        )
 
     def _value_exotic(self, row: int) -> None:
         found = self.found
@@ -125,7 +129,7 @@ class _Valuation:
                 legs = slice(*self.legs.first[row : row + 2])
                 add_exotic_greeks(found, row, legs, pricer, self.request, standing.units)
             if status != Status.OK:
-                found.note(row, status, f"{Status(status).reason.capitalize()}.")
+                found.note(row, status, f"{Status[status.upper()].reason.capitalize()}.")
         if not standing.ended:
             self._check_levels(row, standing.contract)
         for doubt in standing.doubts:
@@ -133,7 +137,9 @@ class _Valuation:
 
     def _add(self, symbol: str, holdings: Holdings) -> None:
         underlying = self.market.underlying(symbol) or UNIT_PRICE
-        add_piece_risks(self.found, holdings, self.legs.first[holdings.trade], underlying, self.request, self.device)
+        add_piece_risks(
+            self.found, holdings, self.legs.first[holdings.trade], underlying, self.request, self.device
+        )
 
     def _check_levels(self, row: int, contract: Any) -> None:
         """A barrier counts as a second strike. Each underlying is taken to reach a level by the same move."""
@@ -158,6 +164,12 @@ class _Valuation:
         by_value = np.isnan(trades.quantity)
         is_gone = found.is_valued & ~found.is_held
         with np.errstate(divide="ignore", invalid="ignore"):
-            found.quantity[:] = np.where(by_value, np.where(is_gone, 0.0, trades.value / found.price), trades.quantity)
-        is_worthless = by_value & found.is_valued & ~is_gone & (found.price <= 1e-9 * found.spot[self.legs.first[:-1]])
-        found.note(np.flatnonzero(is_worthless), Status.FAILED, "It is worthless. Give its quantity, not a value.")
+            found.quantity[:] = np.where(
+                by_value, np.where(is_gone, 0.0, trades.value / found.price), trades.quantity
+            )
+        is_worthless = (
+            by_value & found.is_valued & ~is_gone & (found.price <= 1e-9 * found.spot[self.legs.first[:-1]])
+        )
+        found.note(
+            np.flatnonzero(is_worthless), Status.FAILED, "It is worthless. Give its quantity, not a value."
+        )

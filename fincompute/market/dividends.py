@@ -12,7 +12,15 @@ from fincompute.market.tables.reader import read_table
 HEADERS = {
     "symbol": ("underlying", *SYMBOL_HEADERS),
     "ex date": ("ex date", "ex dividend date", "ex div date", "ex eff date", "date"),
-    "amount": ("amount", "dividend", "dividends", "cash amount", "cash dividend", "dividend per share", "dps"),
+    "amount": (
+        "amount",
+        "dividend",
+        "dividends",
+        "cash amount",
+        "cash dividend",
+        "dividend per share",
+        "dps",
+    ),
 }
 
 
@@ -22,15 +30,21 @@ def read_dividends(source: Any, date_order: DateOrder | None = None) -> dict[str
     symbol, day, amount = (table.find(*names) for names in HEADERS.values())
     if symbol is None or day is None or amount is None:
         raise InputError(
-            f"{table.source} needs the columns 'symbol', 'ex date' and 'amount'. It has: {', '.join(table.header)[:200]}"
+            f"{table.source} needs the columns 'symbol', 'ex date' and 'amount'. "
+            f"It has: {', '.join(table.header)[:200]}"
         )
     symbols = table.text(symbol).rows()
     days = table.times(day, date_order).clock.astype("datetime64[D]")
     amounts = table.numbers(amount)
-    checks = {symbol: np.equal(symbols, ""), day: np.isnat(days), amount: ~((amounts >= 0) & (amounts < np.inf))}
+    checks = {
+        symbol: np.equal(symbols, ""),
+        day: np.isnat(days),
+        amount: ~((amounts >= 0) & (amounts < np.inf)),
+    }
     for column, faulty in checks.items():
         if faulty.any():
-            raise InputError(f"{table.where(int(faulty.argmax()), column)}: give a symbol, an ex-date and an amount of 0 or more.")
+            where = table.where(int(faulty.argmax()), column)
+            raise InputError(f"{where}: give a symbol, an ex-date and an amount of 0 or more.")
     dividends: dict[str, dict[np.datetime64, float]] = {}
     for name, ex_date, cash in zip(symbols, days, amounts.tolist(), strict=True):
         own = dividends.setdefault(name, {})

@@ -23,8 +23,8 @@ def value_book(trades: Any = None, calibration: Any = None, **settings: Any) -> 
     Examples
     --------
     >>> import pandas as pd
-    >>> call = {"symbol": "A", "kind": "call", "quantity": 10, "strike": 100, "tau": 1, "spot": 100, "vol": 0.2}
-    >>> round(float(value_book(pd.DataFrame([call]))["total_value"]), 2)
+    >>> calls = pd.DataFrame([{"symbol": "A", "kind": "call", "quantity": 10, "strike": 100, "tau": 1}])
+    >>> round(float(value_book(calls.assign(spot=100, vol=0.2))["total_value"]), 2)
     79.66
     """
     return {"trades": trades, "calibration": calibration, **settings}

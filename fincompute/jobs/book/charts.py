@@ -44,5 +44,5 @@ def _shocks(gains: xr.DataArray, axes: Axes) -> None:
 def _bars(amounts: xr.DataArray, largest_first: bool, axes: Axes) -> None:
     if largest_first:
         amounts = amounts[np.argsort(-np.abs(amounts.values), kind="stable")[:MOST_BARS]]
-    bars(axes, amounts[amounts.dims[0]].values, amounts.values)
+    bars(axes, amounts[amounts.dims[0]].values.tolist(), amounts.values)
     axes.axvline(0, color=GREY, linewidth=0.8)

@@ -36,7 +36,9 @@ IDENTITY = ("symbol", "time", "model", "settings_hash", "quotes_hash", "revision
 class FitHistory:
     """`rows` has an entry for every fit, good or not. Places are among them."""
 
-    def __init__(self, source: str | xr.Dataset | list[Fitted], symbols: Sequence[str], model: str | None) -> None:
+    def __init__(
+        self, source: str | xr.Dataset | list[Fitted], symbols: Sequence[str], model: str | None
+    ) -> None:
         self._source = source
         if isinstance(source, str):
             self._store = history_at(source)
@@ -52,7 +54,8 @@ class FitHistory:
         self._is_good = (rows["status"] == Status.OK.value) & ~np.asarray(rows.get("superseded", False), bool)
         self._model = model
         if model is not None and model not in rows["model"]:
-            raise InputError(f"model: the calibration has no fit of {model!r}, only of {listing(sorted(set(rows['model'])))}")
+            held = listing(sorted(set(rows["model"])))
+            raise InputError(f"model: the calibration has no fit of {model!r}, only of {held or 'none'}")
         places = pd.Series(rows["time"]).groupby(rows["symbol"]).indices
         known = list(map(str, places))
         self._places = {symbol: places[known[at]] for symbol, at in find_symbols(symbols, known).items()}
@@ -74,7 +77,7 @@ class FitHistory:
         return fits
 
     def daily(self, sessions: Sessions, start: Any, end: Any) -> dict[str, Array]:
-        """By symbol, the place of each day's last good fit up to the end, under the model that suits the period."""
+        """By symbol, the place of each day's last good fit, under the model that suits the period."""
         found = {}
         for symbol in self._places:
             if len(good := self._good(symbol, end)):
@@ -85,7 +88,10 @@ class FitHistory:
 
     def spots(self, sessions: Sessions, until: Any) -> dict[str, Series]:
         """Of each day's last good fit, under any model."""
-        places = {symbol: self._last_of_each_day(self._good(symbol, until, True), sessions) for symbol in self._places}
+        places = {
+            symbol: self._last_of_each_day(self._good(symbol, until, True), sessions)
+            for symbol in self._places
+        }
         times, spots = self.rows["time"], self.rows["spot"]
         return {symbol: Series(days_at(sessions, times[own]), spots[own]) for symbol, own in places.items()}
 
@@ -115,16 +121,23 @@ class FitHistory:
         """In order of time, and then of arrival."""
         places = self._places[symbol]
         own = select_rows({name: self.rows[name] for name in ("time", "status", "symbol", "model")}, places)
-        is_wanted = self._is_good[places] & (own["time"] <= span_of(short_of_the_future(own, None, None, until)).last)
+        is_wanted = self._is_good[places] & (
+            own["time"] <= span_of(short_of_the_future(own, None, None, until)).last
+        )
         if self._model is not None and not of_any_model:
             is_wanted &= own["model"] == self._model
         return np.asarray(places[is_wanted][own["time"][is_wanted].argsort(kind="stable")])
 
     def _of_best_model(self, places: Array) -> Array:
         models = self.rows["model"][places]
-        counts = {model: len(set(self.rows["time"][places[models == model]])) for model in sorted(set(models))}
+        counts = {
+            model: len(set(self.rows["time"][places[models == model]])) for model in sorted(set(models))
+        }
         eligible = [model for model, count in counts.items() if count >= ENOUGH_FITS * max(counts.values())]
-        best = min(eligible, key=lambda each: (each != Surface.name, self.rows["rmse_vol"][places[models == each]].mean()))
+        best = min(
+            eligible,
+            key=lambda each: (each != Surface.name, self.rows["rmse_vol"][places[models == each]].mean()),
+        )
         return np.asarray(places[models == best])
 
     def _last_of_each_day(self, places: Array, sessions: Sessions) -> Array:

@@ -17,7 +17,9 @@ def trade_names(trades: Portfolio) -> Array:
     """The file's own, or else descriptions. One that comes again is numbered."""
     names = pd.Series(np.where(trades.trade == "", trades.labels, trades.trade), dtype=object)
     copies = names.groupby(names).cumcount().to_numpy()
-    return np.array([f"{name} ({copy + 1})" if copy else name for name, copy in zip(names, copies, strict=True)], object)
+    return np.array(
+        [f"{name} ({copy + 1})" if copy else name for name, copy in zip(names, copies, strict=True)], object
+    )
 
 
 class Groups(NamedTuple):
@@ -37,8 +39,8 @@ class Groups(NamedTuple):
             codes, names = pd.factorize(np.where(cells == "", BLANK, cells), sort=True)
             members.append(len(found) + codes)
             found += [(column, name) for name in names]
-        texts = np.array(found, object).reshape(-1, 2).T
-        return cls(*texts, np.array(members, np.int64).reshape(-1, len(trades.symbol)))
+        headers, cells = np.array(found, object).reshape(-1, 2).T
+        return cls(headers, cells, np.array(members, np.int64).reshape(-1, len(trades.symbol)))
 
     @property
     def labels(self) -> Array:

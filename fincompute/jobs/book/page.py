@@ -51,8 +51,14 @@ class BookReport(Report):
     @cached_property
     def data(self) -> xr.Dataset:
         result = super().data
-        if lost := [dim for dim in ("trade", "underlying", "group", "tenor", "spot_shock", "vol_shock") if dim not in result.dims]:
-            raise InputError(f"A book needs its dimension {lost[0]}. Select with a list, as in {lost[0]}=[...].")
+        if lost := [
+            dim
+            for dim in ("trade", "underlying", "group", "tenor", "spot_shock", "vol_shock")
+            if dim not in result.dims
+        ]:
+            raise InputError(
+                f"A book needs its dimension {lost[0]}. Select with a list, as in {lost[0]}=[...]."
+            )
         return result
 
     def opened(self, quotes: bool, superseded: bool) -> xr.Dataset:
@@ -66,9 +72,11 @@ class BookReport(Report):
             f"{amount(result['total_value'])}, with an error of {as_text(result['total_error'], 2)}."
         )
         if unvalued:
-            answer += f" That total is incomplete: it leaves out {counted(unvalued, 'trade')} that could not be valued."
+            answer += f" That is incomplete: {counted(unvalued, 'trade')} could not be valued."
         headlines = {"value": amount(result["total_value"])}
-        headlines |= {title: amount(scale * result[f"total_{name}"]) for title, (name, scale) in SHOWN_GREEKS.items()}
+        headlines |= {
+            title: amount(scale * result[f"total_{name}"]) for title, (name, scale) in SHOWN_GREEKS.items()
+        }
         flags = status_flags(result) + self.repairs()
         if not np.isclose(result["value"].sum(), result["total_value"]):
             flags.append("Only some trades were selected. The sums are those of the whole book.")
@@ -76,7 +84,9 @@ class BookReport(Report):
         tables, details = [], []
         for table in (*self._sums(), self._shocks(), self._vegas(), doubts_table(result), self._trades()):
             tables += [shortened(table, MOST_ROWS)] if len(table.rows) else []
-            details += [shortened(table._replace(name=f"{table.name}, in full"), MOST_DETAILS)] * (len(table.rows) > MOST_ROWS)
+            details += [shortened(table._replace(name=f"{table.name}, in full"), MOST_DETAILS)] * (
+                len(table.rows) > MOST_ROWS
+            )
         return Page("Book", answer, headlines, flags, tables, details)
 
     def charts(self) -> Iterable[Chart]:
@@ -118,8 +128,15 @@ class BookReport(Report):
     def _shocks(self) -> Table:
         gains = self.data["total_shock_gain"]
         rows = {"spot": formatted(gains["spot_shock"], "+.1%")}
-        rows |= {f"vol {100 * shock:+.4g}": list(map(amount, gains.sel(vol_shock=shock).values)) for shock in gains["vol_shock"].values}
-        return Table("shocks", "The gain when every spot moves so far, and every vol so many points.", pd.DataFrame(rows))
+        rows |= {
+            f"vol {100 * shock:+.4g}": list(map(amount, gains.sel(vol_shock=shock).values))
+            for shock in gains["vol_shock"].values
+        }
+        return Table(
+            "shocks",
+            "The gain when every spot moves so far, and every vol so many points.",
+            pd.DataFrame(rows),
+        )
 
     def _vegas(self) -> Table:
         vegas = self.data["underlying_vega_by_tenor"].to_pandas() / 100
@@ -127,11 +144,15 @@ class BookReport(Report):
         vegas = vegas.iloc[np.argsort(-vegas.abs().sum(axis=1).to_numpy(), kind="stable")]
         if len(vegas) > 1:
             vegas = pd.concat([vegas.sum().to_frame("all").T, vegas])
-        return Table("vega by expiry", "For one vol point.", vegas.map(amount).rename_axis("underlying").reset_index())
+        return Table(
+            "vega by expiry", "For one vol point.", vegas.map(amount).rename_axis("underlying").reset_index()
+        )
 
     def _trades(self) -> Table:
         result = self.data
-        largest = result.isel(trade=np.argsort(-np.abs(result["value"].fillna(0).values), kind="stable")[: MOST_DETAILS + 1])
+        largest = result.isel(
+            trade=np.argsort(-np.abs(result["value"].fillna(0).values), kind="stable")[: MOST_DETAILS + 1]
+        )
         rows = _risks(largest, "", names_of(largest))
         rows["error"] = [as_text(error, 2) for error in largest["error"].values]
         return Table("trades", "The largest first.", rows.assign(method=largest["method"].values))
@@ -147,7 +168,7 @@ def names_of(result: xr.Dataset) -> dict[str, Any]:
 def status_flags(result: xr.Dataset, flags: dict[Status, str] = FLAGS) -> list[str]:
     """One for each kind of doubt, with its first trade's reason."""
     trades = in_doubt(result).set_index("trade")
-    trades["flag"] = [flags.get(Status(status), "in doubt") for status in trades["status"]]
+    trades["flag"] = [flags.get(status, "in doubt") for status in trades["status"]]
     return [
         f"{counted(len(own), 'trade')} {'is' if len(own) == 1 else 'are'} {flag}. "
         f"{'' if len(own) == 1 else 'The first is '}{own.index[0]}: {own['reason'].iloc[0]}"
@@ -176,17 +197,24 @@ def exit_status_of(result: xr.Dataset) -> int:
 def shortened(table: Table, most: int) -> Table:
     if len(table.rows) <= most:
         return table
-    return Table(table.name, f"{table.note} These are the first {most}; an export has all.".strip(), table.rows[:most])
+    return Table(
+        table.name, f"{table.note} These are the first {most}; an export has all.".strip(), table.rows[:most]
+    )
 
 
 def records(rows: pd.DataFrame) -> list[dict[str, Any]]:
-    return [dict(zip(rows, row, strict=True)) for row in zip(*(rows[name].to_numpy() for name in rows), strict=True)]
+    return [
+        dict(zip(rows, row, strict=True))
+        for row in zip(*(rows[name].to_numpy() for name in rows), strict=True)
+    ]
 
 
 def _risks(result: xr.Dataset, prefix: str, labels: dict[str, Any]) -> pd.DataFrame:
     """Sums come with a count of the trades that they leave out."""
     columns = {"value": ("value", 1.0)} | SHOWN_GREEKS
-    numbers = pd.DataFrame({title: scale * result[prefix + name].values for title, (name, scale) in columns.items()})
+    numbers = pd.DataFrame(
+        {title: scale * result[prefix + name].values for title, (name, scale) in columns.items()}
+    )
     rows = pd.concat([pd.DataFrame(labels), numbers.map(amount)], axis=1)
     if prefix and result[f"{prefix}unvalued"].any():
         rows["not valued"] = result[f"{prefix}unvalued"].values

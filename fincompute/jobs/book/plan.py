@@ -9,7 +9,7 @@ import pandas as pd
 from pydantic import Field, PositiveFloat
 
 from fincompute.book.batches import cut, valuing_work
-from fincompute.book.dates import closes_of, days_at
+from fincompute.book.dates import closes_of, days_at, to_the_second
 from fincompute.book.market import Givens, Market
 from fincompute.book.risks import BY_LEG, Request, Risks
 from fincompute.book.settings import RiskSettings
@@ -33,7 +33,8 @@ from fincompute.market.portfolio import Portfolio
 BY_TRADE = [name for name in Risks._fields if name not in BY_LEG]
 TRADES = Checkpoint(
     "trades",
-    dict.fromkeys((*BY_TRADE, "device"), ("trade",)) | {"shocked": ("trade", "point"), "stderr": ("trade", "greek")},
+    dict.fromkeys((*BY_TRADE, "device"), ("trade",))
+    | {"shocked": ("trade", "point"), "stderr": ("trade", "greek")},
 )
 LEGS = Checkpoint("legs", dict.fromkeys(BY_LEG, ("leg",)) | {"vega": ("leg", "tenor")})
 """Both are in the order of the batches."""
@@ -65,7 +66,9 @@ class BookJob(RiskSettings, BookInputs):
         history = self.history_of(inputs.trades)
         fits = history.newest(self.time)
         moment = self._moment(fits, inputs.givens)
-        trades, givens = with_fitted_spots(inputs, history.spots(sessions, self.time), days_at(sessions, moment)[0])
+        trades, givens = with_fitted_spots(
+            inputs, history.spots(sessions, self.time), days_at(sessions, moment)[0]
+        )
         stale = {symbol: each for symbol, fit in fits.items() for each in fit.cautions if STALE in each}
         spots = _stated_spots(trades) | by_symbol("spot", self.spot, trades)
         market = Market(moment, fits, spots, givens, stale)
@@ -77,20 +80,26 @@ class BookJob(RiskSettings, BookInputs):
         ]
         book = Book.of(replace(trades, repairs=(*trades.repairs, *repairs)), market)
         rounds = partial(self._value, book, market, Groups.of(trades, self.by))
-        return (yield from self.resumable(rounds, str(moment), fits, givens.closes, book.trades.repairs, stale))
+        return (
+            yield from self.resumable(rounds, str(moment), fits, givens.closes, book.trades.repairs, stale)
+        )
 
     def _moment(self, fits: Mapping[str, Fitted], givens: Givens) -> np.datetime64:
-        """That of the newest fit or, without one, of the newest close. A `time` on a later day comes first."""
+        """That of the newest fit, or else of the newest close. A `time` on a later day comes first."""
         sessions = givens.sessions
-        last = span_of(self.time).last.astype("datetime64[s]")
+        last = to_the_second(span_of(self.time).last)
         day = last.astype("datetime64[D]") if self.time else np.datetime64("today")
         if not fits and not self.time:
             day = max((series.days[-1] for series in givens.closes.values()), default=day)
         asked = min(last, closes_of(sessions, np.array([day]))[0])
         if not fits:
             return np.datetime64(asked)
-        newest = np.datetime64(max(fit.time for fit in fits.values()), "s")
-        return np.datetime64(asked) if self.time and days_at(sessions, asked) > days_at(sessions, newest) else newest
+        newest = to_the_second(max(fit.time for fit in fits.values()))
+        return (
+            np.datetime64(asked)
+            if self.time and days_at(sessions, asked) > days_at(sessions, newest)
+            else newest
+        )
 
     def _value(self, book: Book, market: Market, groups: Groups, checkpoints: Checkpoints) -> Plan:
         request = self.request

@@ -33,8 +33,8 @@ def read_trades(job: BookInputs) -> Portfolio:
     trades = read_portfolio(job.trades, date_order=job.date_order, strict=False)
     if trades.needs_rates or np.isnan(trades.rate_to_base[trades.fault == ""]).any():
         raise InputError(
-            f"The trades are in {listing(sorted(set(trades.currency) - {''}))}. Add a column 'fx rate to base', by "
-            "which each row's amounts are to be multiplied, or value each currency's trades apart."
+            f"The trades are in {listing(sorted(set(trades.currency) - {''}))}. Add a column "
+            "'fx rate to base' by which each row's amounts are to be multiplied, or value each currency apart."
         )
     return trades
 
@@ -45,10 +45,15 @@ def read_inputs(job: BookInputs) -> Inputs:
     closes = closes_in(history, trades.symbols)
     borrow = by_symbol("borrow", job.borrow, trades)
     givens = Givens(job.exchange, closes, _dividends(job, trades), borrow, _given_correlations(job, trades))
-    repairs = [f"A borrow fee of {fee:.2%} a year lowers the forwards of {symbol}" for symbol, fee in borrow.items()]
+    repairs = [
+        f"A borrow fee of {fee:.2%} a year lowers the forwards of {symbol}" for symbol, fee in borrow.items()
+    ]
     if history and trades.is_exotic.any():
-        if adjusted := [symbol for symbol in closes if spelling_key(symbol) in history.adjusted]:
-            repairs.append(f"The prices of {listing(adjusted)} are adjusted, so past fixings from them may be off")
+        adjusted = [symbol for symbol in closes if spelling_key(symbol) in history.adjusted]
+        if adjusted:
+            repairs.append(
+                f"The prices of {listing(adjusted)} are adjusted, so past fixings from them may be off"
+            )
     return Inputs(replace(trades, repairs=(*trades.repairs, *repairs)), givens)
 
 
@@ -57,12 +62,14 @@ def by_symbol(setting: str, given: Mapping[str, T], trades: Portfolio, strict: b
     known = list(given)
     places = find_symbols(trades.symbols, known)
     if strict and (unused := [symbol for place, symbol in enumerate(known) if place not in places.values()]):
-        raise InputError(f"{setting}: the book has no underlying {listing(unused)}. It has {listing(trades.symbols)}.")
+        raise InputError(
+            f"{setting}: the book has no underlying {listing(unused)}. It has {listing(trades.symbols)}."
+        )
     return {symbol: given[known[place]] for symbol, place in places.items()}
 
 
 def with_fitted_spots(inputs: Inputs, spots: Mapping[str, Series], day: np.datetime64) -> Inputs:
-    """The fits' spots fill in the closes, whose returns up to the day give any correlations that are lacking."""
+    """The fits' spots fill in the closes, whose returns up to the day give the correlations still lacking."""
     trades, givens = inputs
     closes = {**givens.closes}
     closes |= {symbol: series.overlaid(closes.get(symbol, NO_SERIES)) for symbol, series in spots.items()}
@@ -72,7 +79,9 @@ def with_fitted_spots(inputs: Inputs, spots: Mapping[str, Series], day: np.datet
         returns = _returns([closes.get(symbol, NO_SERIES).until(day) for symbol in symbols])
         if symbols not in correlations and len(returns) >= CORRELATION_DAYS[0] and returns.std(axis=0).all():
             correlations[symbols] = np.corrcoef(returns.T)
-            repairs.append(f"The correlations of {listing(symbols)} are those of {len(returns)} daily returns")
+            repairs.append(
+                f"The correlations of {listing(symbols)} are those of {len(returns)} daily returns"
+            )
     trades = replace(trades, repairs=(*trades.repairs, *repairs))
     return Inputs(trades, givens._replace(closes=closes, correlations=correlations))
 
@@ -83,9 +92,13 @@ def _dividends(job: BookInputs, trades: Portfolio) -> dict[str, Series]:
     if given is None:
         return {}
     is_table = not isinstance(given, dict)
-    amounts = by_symbol("cash_dividends", read_dividends(given, job.date_order) if is_table else given, trades, not is_table)
+    amounts = by_symbol(
+        "cash_dividends", read_dividends(given, job.date_order) if is_table else given, trades, not is_table
+    )
     return {
-        symbol: Series(np.array(sorted(own), "datetime64[D]"), np.array([own[day] for day in sorted(own)], float))
+        symbol: Series(
+            np.array(sorted(own), "datetime64[D]"), np.array([own[day] for day in sorted(own)], float)
+        )
         for symbol, own in amounts.items()
     }
 

@@ -18,11 +18,11 @@ from fincompute.market.portfolio import Portfolio
 from fincompute.market.tables.cells import format_utc
 
 PER_CENT = 0.01
-TRADE = ("trade",)
+TRADE: tuple[str, ...] = ("trade",)
 UNDERLYING = ("underlying",)
-GROUP = ("group",)
+GROUP: tuple[str, ...] = ("group",)
 
-SUMMED = {
+SUMMED: dict[str, Variable] = {
     "value": Variable("present value", Unit.CURRENCY),
     "error": Variable("error of the value: a tolerance or a standard error, or their sum", Unit.CURRENCY),
     "cash_delta": Variable("delta times the spot", Unit.CURRENCY),
@@ -32,14 +32,16 @@ SUMMED = {
     "rho": Variable("slope of the value in the rate", Unit.CURRENCY),
     "dividend_rho": Variable("slope of the value in the dividend yield or the borrow fee", Unit.CURRENCY),
     "vega_by_tenor": Variable("vega in the vols of the expiries in each range", Unit.CURRENCY, ("tenor",)),
-    "shock_gain": Variable("change in the value under each shock", Unit.CURRENCY, ("spot_shock", "vol_shock")),
+    "shock_gain": Variable(
+        "change in the value under each shock", Unit.CURRENCY, ("spot_shock", "vol_shock")
+    ),
 }
 IN_SHARES = {
     "delta": Variable("slope of the value in the spot, if there is one underlying", Unit.NUMBER),
     "gamma": Variable("slope of delta in the spot, likewise", Unit.PER_CURRENCY),
 }
-UNVALUED = Variable("trades that could not be valued, and are left out", Unit.NUMBER)
-TRADE_LABELS = {
+UNVALUED: Variable = Variable("trades that could not be valued, and are left out", Unit.NUMBER)
+TRADE_LABELS: dict[str, Variable] = {
     "trade": Variable("name of the trade", Unit.NONE, TRADE),
     "description": Variable("underlying, expiry, strike and product", Unit.NONE, TRADE),
     "symbol": Variable("underlying, or all of them", Unit.NONE, TRADE),
@@ -47,10 +49,12 @@ TRADE_LABELS = {
     "status": STATUS._replace(dims=TRADE),
     "reason": REASON._replace(dims=TRADE),
 }
-GROUP_LABELS = {
+GROUP_LABELS: dict[str, Variable] = {
     "group": Variable("column and name of the group", Unit.NONE, GROUP),
     "group_column": Variable("column by which the trades are grouped", Unit.NONE, GROUP, is_coordinate=True),
-    "group_name": Variable("what the group's trades have in that column", Unit.NONE, GROUP, is_coordinate=True),
+    "group_name": Variable(
+        "what the group's trades have in that column", Unit.NONE, GROUP, is_coordinate=True
+    ),
 }
 
 
@@ -67,11 +71,15 @@ BOOK = Schema(
         "expiry": Variable("when it expires, in UTC", Unit.NONE, TRADE),
         "exercise": Variable("of a call or a put: european or american", Unit.NONE, TRADE),
         "quantity": Variable("shares of the underlying, or a notional", Unit.NUMBER, TRADE),
-        "price": Variable("value of a quantity of one, in its own currency; a future's price", Unit.CURRENCY, TRADE),
+        "price": Variable(
+            "value of a quantity of one, in its own currency; a future's price", Unit.CURRENCY, TRADE
+        ),
         "method": Variable("what valued it", Unit.NONE, TRADE),
         **along("", TRADE, SUMMED | IN_SHARES),
         **{
-            f"{name}_stderr": SUMMED[name]._replace(meaning=f"standard error of {name}, if simulated", dims=TRADE)
+            f"{name}_stderr": SUMMED[name]._replace(
+                meaning=f"standard error of {name}, if simulated", dims=TRADE
+            )
             for name in SIMULATED_GREEKS
         },
         "column": Variable("header of one of the file's other columns", Unit.NONE, ("column",)),
@@ -89,7 +97,9 @@ BOOK = Schema(
 )
 
 
-def book_dataset(book: Book, market: Market, groups: Groups, request: Request, order: Array, found: Arrays) -> xr.Dataset:
+def book_dataset(
+    book: Book, market: Market, groups: Groups, request: Request, order: Array, found: Arrays
+) -> xr.Dataset:
     """`found` has the risks of the trades in that `order`."""
     trades = book.trades
     legs = Legs.of(trades)
@@ -98,7 +108,9 @@ def book_dataset(book: Book, market: Market, groups: Groups, request: Request, o
     own["shock_gain"] = risks.shocked.reshape(-1, len(request.spot_shocks), len(request.vol_shocks))
     sums = own | {"unvalued": ~risks.is_valued}
     rate = trades.rate_to_base[legs.trade]
-    spot = np.where(risks.spot > 0, risks.spot, np.where(risks.delta == 0, 1.0, np.nan))  # a trade that is gone has none
+    spot = np.where(
+        risks.spot > 0, risks.spot, np.where(risks.delta == 0, 1.0, np.nan)
+    )  # a trade that is gone has none
     shares = {"delta": risks.delta / spot / rate, "gamma": risks.own_gamma / spot**2 / rate}
     is_alone = np.diff(legs.first) == 1
     errors = dict(zip(SIMULATED_GREEKS, risks.stderr.T, strict=True))
@@ -108,7 +120,9 @@ def book_dataset(book: Book, market: Market, groups: Groups, request: Request, o
         "total_status": (Status.OK if risks.is_valued.all() else Status.INCOMPLETE).value,
         **trade_labels(trades, risks.status, risks.reason),
         "expiry": book.expires.astype("datetime64[ns]"),
-        "exercise": np.select([trades.is_american, trades.is_option], ["american", "european"], "").astype(object),
+        "exercise": np.select([trades.is_american, trades.is_option], ["american", "european"], "").astype(
+            object
+        ),
         "quantity": risks.quantity / trades.rate_to_base,
         "price": risks.price,
         "method": risks.method,
@@ -165,7 +179,9 @@ def _as_written(trades: Portfolio, order: Array, found: Arrays) -> Risks:
     by_trade = order.argsort()
     by_leg = order[Legs.of(trades.take(order)).trade].argsort(kind="stable")
     risks = Risks._make(found[name][by_leg if name in BY_LEG else by_trade] for name in Risks._fields)
-    return risks._replace(**{name: getattr(risks, name).astype(object) for name in ("status", "reason", "method")})
+    return risks._replace(
+        **{name: getattr(risks, name).astype(object) for name in ("status", "reason", "method")}
+    )
 
 
 def _by_underlying(market: Market, legs: Legs, risks: Risks, sums: Arrays, shares: Arrays) -> dict[str, Any]:

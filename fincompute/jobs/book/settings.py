@@ -29,7 +29,7 @@ class BookInputs(Job):
     model: str | None = None
     """Which of its models to use. By default the surface, or else the one that fits best."""
     prices: InputPath | InMemory[PriceHistory] | InMemory[pd.DataFrame] | None = None
-    """Daily closes, unadjusted: past fixings, hits of barriers, and correlations. The fits' spots add to them."""
+    """Unadjusted daily closes, for past fixings, barriers and correlations. The fits' spots add to them."""
     cash_dividends: dict[str, dict[date, NonNegativeFloat]] | InputPath | InMemory[pd.DataFrame] | None = None
     """A file with the columns symbol, ex date and amount, or each symbol's amounts by ex-date."""
     borrow: dict[str, Rate] = Field(default_factory=dict)

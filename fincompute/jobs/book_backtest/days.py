@@ -19,7 +19,7 @@ from fincompute.jobs.book.fits import Parcel
 from fincompute.jobs.book.groups import Groups
 from fincompute.jobs.book.results import summed_risks
 
-DAILY_RISKS = ("value", "error", "cash_delta", "cash_gamma", "vega")
+DAILY_RISKS: tuple[str, ...] = ("value", "error", "cash_delta", "cash_gamma", "vega")
 COLUMNS = (*DAILY_RISKS, "unvalued", "cash", *PARTS)
 """Of a day's sums. The cash and the parts are of the move from that day to the next."""
 IN_DUE_COURSE = (Status.OK, Status.NOT_STARTED, Status.EXPIRED, Status.ENDED)
@@ -50,7 +50,9 @@ class Verdicts(NamedTuple):
 
     def _gravity(self) -> Array:
         is_doubted = ~np.isin(self.status, (Status.OK, Status.NOT_STARTED, Status.EXPIRED))
-        return np.asarray(1 * is_doubted + ~np.isin(self.status, IN_DUE_COURSE) + np.isin(self.status, UNVALUED))
+        return np.asarray(
+            1 * is_doubted + ~np.isin(self.status, IN_DUE_COURSE) + np.isin(self.status, UNVALUED)
+        )
 
 
 class Backtest(NamedTuple):
@@ -81,7 +83,9 @@ class Backtest(NamedTuple):
             summed = summed_risks(trades, legs, risks)
             table = np.column_stack([*(summed[name] for name in DAILY_RISKS), ~risks.is_valued, cash, parts])
             gains = np.column_stack([parts.sum(axis=1) + cash, parts[:, -1]])
-            rows.append({"total": np.nansum(table, axis=0), "by_group": self.groups.sums(table), "gains": gains})
+            rows.append(
+                {"total": np.nansum(table, axis=0), "by_group": self.groups.sums(table), "gains": gains}
+            )
         assert verdicts is not None
         found = {name: np.array([row[name] for row in rows]) for name in rows[0]}
         return found | verdicts._asdict() | {"device": np.full(len(rows), device.label, object)}

@@ -44,10 +44,11 @@ class BookBacktestReport(Report):
     def page(self) -> Page:
         result = self.data
         first, last = (as_text(day) for day in result["date"].values[[0, -1]])
+        opening, closing = map(amount, result["value"].values[[0, -1]])
         answer = (
-            f"From {first} to {last}, over {counted(result.sizes['date'], 'day')}, the book's value went from "
-            f"{amount(result['value'][0])} to {amount(result['value'][-1])}. With {amount(result['cash'].sum())} "
-            f"in cash, its profit was {amount(result['total_pnl'])}."
+            f"From {first} to {last}, on {counted(result.sizes['date'], 'day')}, the book's value went from "
+            f"{opening} to {closing}. With {amount(result['cash'].sum())} in cash, its profit was "
+            f"{amount(result['total_pnl'])}."
         )
         if result["total_status"] != Status.OK.value:
             answer += " These totals are incomplete."
@@ -88,8 +89,12 @@ class BookBacktestReport(Report):
 
     def _parts(self) -> Table:
         parts = self.data["explained"].to_pandas()
-        parts = parts.loc[:, parts.any() | parts.columns.isin(GREEKS)].assign(change=self.data["change"].values)
-        rows = pd.DataFrame({"sum": parts.sum(), "mean size a day": parts.abs().sum() / max(len(parts) - 1, 1)})
+        parts = parts.loc[:, parts.any() | parts.columns.isin(GREEKS)].assign(
+            change=self.data["change"].values
+        )
+        rows = pd.DataFrame(
+            {"sum": parts.sum(), "mean size a day": parts.abs().sum() / max(len(parts) - 1, 1)}
+        )
         note = "The parts add up to the change in value. What trades pay out leaves their value, and is cash."
         return Table("parts of the change", note, rows.map(amount).rename_axis("part").reset_index())
 
@@ -112,10 +117,14 @@ class BookBacktestReport(Report):
         result = self.data
         own = result.isel(trade=np.argsort(-np.abs(result["trade_unexplained"].values), kind="stable"))
         sums = {"profit": own["trade_pnl"].values, "unexplained": own["trade_unexplained"].values}
-        rows = pd.DataFrame(book.names_of(own) | {title: list(map(amount, each)) for title, each in sums.items()})
+        rows = pd.DataFrame(
+            book.names_of(own) | {title: list(map(amount, each)) for title, each in sums.items()}
+        )
         return Table("trades", "The worst explained first.", rows)
 
 
 def _explained(pnl: xr.DataArray, explained: xr.DataArray) -> pd.DataFrame:
     parts = {part: explained.sel(part=part).values for part in SHOWN_PARTS}
-    return pd.DataFrame({"profit": pnl.values, **parts, "other": pnl.values - sum(parts.values())}).map(amount)
+    return pd.DataFrame({"profit": pnl.values, **parts, "other": pnl.values - sum(parts.values())}).map(
+        amount
+    )

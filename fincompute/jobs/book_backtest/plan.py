@@ -34,7 +34,9 @@ from fincompute.market.symbols import listing
 USUAL_DAYS = 250
 MOST_SUMS = 2**27
 """Of days, groups and columns together."""
-DAYS = Checkpoint("days", {"total": ("day", "column"), "by_group": ("day", "group", "column"), "device": ("day",)})
+DAYS = Checkpoint(
+    "days", {"total": ("day", "column"), "by_group": ("day", "group", "column"), "device": ("day",)}
+)
 TRADES = Checkpoint(
     "trades",
     {"gains": ("batch", "trade", "gain"), "status": ("batch", "trade"), "reason": ("batch", "trade")},
@@ -53,7 +55,9 @@ class Timeline(NamedTuple):
     """By symbol and day, its newest fit's in the history, or -1."""
 
     @classmethod
-    def of(cls, history: FitHistory, sessions: Sessions, start: Moment | None, end: Moment | None) -> "Timeline":
+    def of(
+        cls, history: FitHistory, sessions: Sessions, start: Moment | None, end: Moment | None
+    ) -> "Timeline":
         daily = history.daily(sessions, start, end)
         times = history.rows["time"].astype("datetime64[s]")
         moments = np.unique(times[np.concatenate([np.empty(0, int), *daily.values()])])
@@ -61,12 +65,16 @@ class Timeline(NamedTuple):
         days = days_at(sessions, moments)
         moments = moments[np.append(days[1:] != days[:-1], True)[: len(days)]]
         newest = {symbol: times[own].searchsorted(moments, side="right") for symbol, own in daily.items()}
-        return cls(history, moments, {symbol: np.append(-1, daily[symbol])[each] for symbol, each in newest.items()})
+        return cls(
+            history, moments, {symbol: np.append(-1, daily[symbol])[each] for symbol, each in newest.items()}
+        )
 
     def days(self, numbers: range) -> list[Day | None]:
         """These and the one after, with their fits read in one go."""
         known = range(numbers.start, min(numbers.stop + 1, len(self.moments)))
-        wanted = [(day, symbol) for day in known for symbol, places in self.places.items() if places[day] >= 0]
+        wanted = [
+            (day, symbol) for day in known for symbol, places in self.places.items() if places[day] >= 0
+        ]
         parcels = self.history.parcels(np.array([self.places[symbol][day] for day, symbol in wanted], int))
         days = {day: Day(self.moments[day], {}) for day in known}
         for (day, symbol), parcel in zip(wanted, parcels, strict=True):
@@ -106,7 +114,9 @@ class BookBacktestJob(GreekSettings, BookInputs):
         trades, givens = with_fitted_spots(inputs, history.spots(sessions, self.end), first_day)
         groups = Groups.of(trades, ("underlying", *self.by))
         if count * len(groups.name) * len(COLUMNS) > MOST_SUMS:
-            raise InputError(f"by: {len(groups.name):,} groups are too many for {count:,} days. Use fewer of either.")
+            raise InputError(
+                f"by: {len(groups.name):,} groups are too many for {count:,} days. Use fewer of either."
+            )
         opening, *_ = timeline.days(range(1))
         assert opening is not None
         market = opening.market(givens)
@@ -126,14 +136,18 @@ def _follow(backtest: Backtest, timeline: Timeline, seconds_a_day: float, checkp
     def keep(_days: list[Day | None], found: Arrays) -> None:
         verdicts = Verdicts(found["status"], found["reason"])
         if so_far:
-            verdicts = Verdicts(so_far["status"].astype(object), so_far["reason"].astype(object)).followed_by(verdicts)
+            verdicts = Verdicts(so_far["status"].astype(object), so_far["reason"].astype(object)).followed_by(
+                verdicts
+            )
         so_far.update(verdicts._asdict(), gains=sum(found["gains"], so_far.get("gains", np.zeros(1))))
         parts.append({name: found[name] for name in DAYS.dims})
         checkpoints.save({DAYS: parts[-1], TRADES: {name: column[None] for name, column in so_far.items()}})
 
     device = backtest.device
     missing = range(len(stored.get("total", ())), len(timeline.moments))
-    batches = Cut(missing, lambda left: tapered_by_time(len(left), capacity(device).slots, seconds_a_day), timeline.days)
+    batches = Cut(
+        missing, lambda left: tapered_by_time(len(left), capacity(device).slots, seconds_a_day), timeline.days
+    )
     yield Round("Valuing each day", backtest.compute, batches, keep, device, activity="valuing")
     return backtest_dataset(backtest, timeline.moments, join_rows(parts), so_far)
 
@@ -145,5 +159,7 @@ def _by_quantity(trades: Portfolio, market: Market) -> Portfolio:
         if trades.kind[row] == "stock" and (underlying := market.underlying(trades.symbol[row])):
             quantity[row] = trades.value[row] / underlying.spot
         else:
-            fault[row] = "Give its quantity: a backtest takes a value only for a stock with a price on its first day."
+            fault[row] = (
+                "Give its quantity: a backtest takes a value only for a stock with a price on its first day."
+            )
     return replace(trades, quantity=quantity, fault=fault)

@@ -27,7 +27,9 @@ BACKTEST = Schema(
     {
         "total_pnl": Variable("profit over all the days", Unit.CURRENCY),
         "total_unexplained": Variable("part of that which the Greeks do not explain", Unit.CURRENCY),
-        "unexplained_share": Variable("daily unexplained amounts over the market's daily effects, by size", Unit.NUMBER),
+        "unexplained_share": Variable(
+            "daily unexplained amounts over the market's daily effects, by size", Unit.NUMBER
+        ),
         "total_status": Variable("ok, or incomplete if any trade could not be valued on any day"),
         "date": Variable("day, by the exchange's clock", Unit.NONE, DATE),
         "time": Variable("when the book is valued that day, in UTC", Unit.NONE, DATE),
@@ -37,7 +39,9 @@ BACKTEST = Schema(
         **book.along("group_", (*DATE, *book.GROUP), DAILY),
         **book.TRADE_LABELS,
         "trade_pnl": Variable("its profit over all the days", Unit.CURRENCY, book.TRADE),
-        "trade_unexplained": Variable("part of that which its Greeks do not explain", Unit.CURRENCY, book.TRADE),
+        "trade_unexplained": Variable(
+            "part of that which its Greeks do not explain", Unit.CURRENCY, book.TRADE
+        ),
     },
 )
 

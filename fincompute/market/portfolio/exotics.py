@@ -153,8 +153,10 @@ def _faults(exotic: Exotic, instruments: Instruments, row: int) -> Iterator[str]
         yield "give its strike"
     if product == "cliquet" and strike > 0 and strike != 1:
         yield "a cliquet has no strike, since each period starts at the money. Leave that cell empty"
-    if (style := instruments.described.style[row]) in ("fixed", "floating") and (strike > 0) != (style == "fixed"):
-        yield f"it is said to have a {style} strike, so {'give' if style == 'fixed' else 'leave out'} its strike"
+    if (style := instruments.described.style[row]) in ("fixed", "floating") and (strike > 0) != (
+        style == "fixed"
+    ):
+        yield "give a fixed strike, and leave out a floating one"
     if abs(terms.get("correlation", 0.0)) > 1:
         yield "write its correlation as a number from -1 to 1"
     if on and count < 2:
