@@ -16,8 +16,8 @@ SPOT_BUMP = 0.2
 SMALLEST_SPOT_BUMP = 1e-5
 VOL_BUMP = 2e-4
 RATE_BUMP = 1e-4
-TIME_BUMP = 0.01
-"""As a share of the time left. A smaller one would see every wrinkle of a local vol."""
+TIME_BUMPS = (0.004, 0.02)
+"""As shares of the time left: with few dates, and with many, where a small one would be lost in noise."""
 CLOCK_BUMP = 0.25
 """As a share of the time to the nearest other tenor."""
 MANY_DATES = 40
@@ -97,7 +97,8 @@ def add_exotic_greeks(
     tenors, tenor_vegas = _earlier_tenors(wanted, position, request)
     years = _time_bump(position)
     paces = [float(request.pace(each, position.tau)) for each in underlyings]
-    theta = wanted.slope(pricer.later(years, paces), years)
+    nearer = [each.nearer(position.dates(), years, pace) for each, pace in zip(underlyings, paces, strict=True)]
+    theta = wanted.slope(Move(nearer), years)
     rho = wanted.slope(Move([each.with_rates_moved(rate=RATE_BUMP) for each in underlyings]), RATE_BUMP)
     dividend_rhos = wanted.own_slopes(
         [each.with_rates_moved(dividend=RATE_BUMP) for each in underlyings], RATE_BUMP
@@ -157,8 +158,8 @@ def _spot_bump(position: Position) -> float:
 def _time_bump(position: Position) -> float:
     """It stops short of the next date, unless there are so many that no one matters."""
     dates = position.dates()
-    bump = TIME_BUMP * position.tau
-    return float(2 * bump if len(dates) > MANY_DATES else min(bump, dates[0] / 2))
+    with_few, with_many = position.tau * np.array(TIME_BUMPS)
+    return float(with_many if len(dates) > MANY_DATES else min(with_few, dates[0] / 2))
 
 
 def _earlier_tenors(wanted: Differences, position: Position, request: Request) -> tuple[Array, Array]:

@@ -15,6 +15,8 @@ from fincompute.market.portfolio import Exotic
 from fincompute.market.portfolio.term_cells import LONG_AGO, Schedule
 from fincompute.market.symbols import listing
 
+A_YEAR = np.timedelta64(366, "D")
+
 
 class Past:
     """Prices come from the trade's own row first, and then from the market's closes.
@@ -53,12 +55,14 @@ class Past:
         """Its dates. If nothing says when it began, it has had as many as are `fixed` already."""
         if schedule == "dates":
             raise Unvalued("Its 'schedule' should be a frequency, a count or some dates.")
-        instants = dates.scheduled(self.sessions, schedule, self.start, self.end)
+        is_under_way = fixed > 0 and not self.has_start and not isinstance(schedule, tuple)
+        start = self.start - A_YEAR if is_under_way and isinstance(schedule, str) else self.start
+        instants = dates.scheduled(self.sessions, schedule, start, self.end)
         if instants[-1] > self.end:
             raise Unvalued(f"Its schedule runs to {self._days(instants)[-1]}, which is after its expiry.")
-        if self.has_start or isinstance(schedule, tuple):
+        if not is_under_way:
             return instants
-        return np.append(np.full(max(fixed, 0), LONG_AGO, instants.dtype), instants)
+        return np.append(np.full(fixed, LONG_AGO, instants.dtype), instants[instants > self.start])
 
     def fixings(self, instants: Instants, given: Sequence[Sequence[float]] = ()) -> Array:
         """A row for each of these dates that has passed, and a column an underlying."""

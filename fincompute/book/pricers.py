@@ -88,11 +88,6 @@ class Pricer:
         """Sums of each view's value less that in the first move, by a row of weights each."""
         raise NotImplementedError
 
-    def later(self, years: float, paces: Sequence[float]) -> Move:
-        """The market a little later, for a theta. Each underlying's clock runs at its pace."""
-        terms = zip(self.position.underlyings, paces, strict=True)
-        return Move([each.later(years, pace, self.position.tau) for each, pace in terms], years)
-
     def _dynamics(self, underlying: Underlying) -> Any:
         model = underlying.model
         return (
@@ -157,11 +152,6 @@ class MonteCarlo(Pricer):
             [self.position.contract], list(map(self._scenario, moves)), views, method, weights
         )
         return Estimate(found.change[0], found.change_stderr[0])
-
-    def later(self, years: float, paces: Sequence[float]) -> Move:
-        """The dates stay and the clock is put back, since to move them would change every step's length."""
-        terms = zip(self.position.underlyings, paces, strict=True)
-        return Move([each.nearer(self.position.dates(), years, pace) for each, pace in terms])
 
     def theta_of_average(self, pace: float) -> Estimate:
         """From an Asian option beside itself a little later in its life, on the same paths.

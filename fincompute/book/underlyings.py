@@ -117,7 +117,10 @@ class Underlying(NamedTuple):
         )
 
     def nearer(self, dates: Array, years: float, pace: float) -> Self:
-        """Each of these dates has the forward, discount factor and reading that it will have later."""
+        """Each of these dates has the forward, discount factor and reading that it will have later.
+
+        So a contract ages while its dates stay, and with them a pricer's steps.
+        """
         _, nodes, growths, log_discounts = self._with_nodes(dates)
         left = np.maximum(1 - years / np.maximum(nodes, INSTANT), 0.0)
         readings = self.clock.at(dates)

@@ -34,5 +34,7 @@ def book_of(*rows, **common):
 
 def years_until(days, start=CLOSE):
     """To the close of each."""
-    closes = pd.DatetimeIndex(np.atleast_1d(days)).tz_localize(CLOSE.tz).tz_localize(None) + pd.Timedelta(hours=16)
+    closes = pd.DatetimeIndex(np.atleast_1d(days)).tz_localize(CLOSE.tz).tz_localize(None) + pd.Timedelta(
+        hours=16
+    )
     return ((closes.tz_localize(CLOSE.tz) - start) / pd.Timedelta(days=365)).to_numpy()

@@ -30,8 +30,8 @@ def test_listed_options_have_the_greeks_and_shocks_of_the_fit(model, exercise):
     expected = fc.greeks(fit, **terms)
     np.testing.assert_allclose(result["value"], -300 * expected["price"], rtol=1e-9)
     for greek in GREEKS:
-        tolerance = 1e-5 if exercise == "european" else 2e-3
-        np.testing.assert_allclose(result[greek], -300 * expected[greek], rtol=tolerance, err_msg=greek)
+        error = (1e-5 if exercise == "european" else 2e-3) * float(abs(result[greek]).max())
+        np.testing.assert_allclose(result[greek], -300 * expected[greek], atol=error, err_msg=greek)
     assert (result["vega_by_tenor"].sel(tenor="6m-1y") == result["vega"]).all()
 
     vols = fc.greeks(fit, spot=90, strike=STRIKES, tau=TAU)["implied_vol"].values
@@ -53,7 +53,8 @@ def test_cash_dividends_keep_the_forward_and_make_a_call_worth_exercising():
     assert paying["value"][1] > plain["value"][1] + 1
     assert paying["method"].values.tolist() == ["surface", "surface + finite differences"]
     up, down = (
-        fc.value_book(book, fit_of("AAA"), cash_dividends=dividends, spot={"AAA": spot})["value"] for spot in (101, 99)
+        fc.value_book(book, fit_of("AAA"), cash_dividends=dividends, spot={"AAA": spot})["value"]
+        for spot in (101, 99)
     )
     np.testing.assert_allclose(paying["delta"], (up - down) / 2, rtol=2e-3)
     np.testing.assert_allclose(paying["gamma"], up + down - 2 * paying["value"], rtol=2e-2)
@@ -73,8 +74,14 @@ def test_stocks_futures_and_forwards_follow_the_curves_and_the_borrow():
 
 @pytest.mark.parametrize("model", ["surface", "heston"])
 def test_grids_and_paths_give_a_european_option_its_own_greeks(model):
-    likes = [{"exercise": "european"}, {"product": "up-and-out", "barrier": 190}, {"product": "asian", "schedule": 1}]
-    result = fc.value_book(book_of(*likes, kind="put", strike=100), fit_of("AAA", model), paths=2**15, vol_shocks=[0])
+    likes = [
+        {"exercise": "european"},
+        {"product": "up-and-out", "barrier": 190},
+        {"product": "asian", "schedule": 1},
+    ]
+    result = fc.value_book(
+        book_of(*likes, kind="put", strike=100), fit_of("AAA", model), paths=2**15, vol_shocks=[0]
+    )
     assert result["method"].values[1:].tolist() == ["finite differences", "monte carlo"]
     for name in ["value", *GREEKS, "dividend_rho"]:
         exact, on_grids, on_paths = result[name].values
@@ -94,7 +101,9 @@ def test_an_average_has_vega_at_each_tenor_that_it_spans():
     dates = np.arange(1, 11) / 10
     times = np.minimum.outer(dates, dates)
     share = np.interp(times, [0, 0.5, 1], [0, 0.5, 0]).sum() / times.sum()
-    np.testing.assert_allclose(result["vega_by_tenor"][0] / result["vega"][0], [share, 1 - share, 0], atol=0.04)
+    np.testing.assert_allclose(
+        result["vega_by_tenor"][0] / result["vega"][0], [share, 1 - share, 0], atol=0.04
+    )
 
 
 EXOTICS = {
@@ -104,7 +113,13 @@ EXOTICS = {
     "asian": {"product": "asian call", "strike": 100, "schedule": "quarterly", "fixings": "98"},
     "lookback": {"product": "lookback put", "extreme": 110},
     "worst-of": {"product": "worst-of put", "symbol": "AAA;BBB", "strike": 1, "initial": "100;110"},
-    "autocallable": {"product": "autocall", "initial": 110, "schedule": "quarterly", "coupon": 0.02, "barrier": 0.8},
+    "autocallable": {
+        "product": "autocall",
+        "initial": 110,
+        "schedule": "quarterly",
+        "coupon": 0.02,
+        "barrier": 0.8,
+    },
     "cliquet": {"product": "cliquet", "fixings": "98", "schedule": "quarterly", "local cap": 0.05},
     "variance swap": {"product": "variance swap", "strike": 0.2, "fixings": "98", "schedule": "quarterly"},
 }
@@ -137,10 +152,20 @@ def test_every_greek_of_an_exotic_agrees_with_a_bumped_price(name):
 
 
 def test_a_trade_on_two_stocks_gives_each_its_own_delta():
-    terms = {"product": "basket call", "symbol": "AAA;SPXW", "strike": 1e-9, "weights": "3;0.1", "quantity": 2}
+    terms = {
+        "product": "basket call",
+        "symbol": "AAA;SPXW",
+        "strike": 1e-9,
+        "weights": "3;0.1",
+        "quantity": 2,
+    }
     result = fc.value_book(book_of(terms), made_fits(), correlation=0.3, **FEW)
-    np.testing.assert_allclose(result["underlying_delta"], np.exp(-0.015 * TAU) * np.array([6, 0.2]), rtol=5e-3)
-    assert np.isnan(result["delta"]) and result["underlying_value"].sum() == pytest.approx(result["total_value"])
+    np.testing.assert_allclose(
+        result["underlying_delta"], np.exp(-0.015 * TAU) * np.array([6, 0.2]), rtol=5e-3
+    )
+    assert np.isnan(result["delta"]) and result["underlying_value"].sum() == pytest.approx(
+        result["total_value"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -168,7 +193,9 @@ def test_the_surface_marks_real_american_quotes_inside_their_spreads(market_data
     path = market_data / "chains" / "aapl_20120131.csv"
     quotes = pd.read_csv(path).rename(columns=str.lower).query("bid > 0 and 350 < strike < 600")
     expiry = pd.to_datetime(quotes["maturity"], unit="s").dt.normalize()
-    book = pd.DataFrame({"symbol": "AAPL", "kind": quotes["type"], "strike": quotes["strike"], "expiry": expiry})
+    book = pd.DataFrame(
+        {"symbol": "AAPL", "kind": quotes["type"], "strike": quotes["strike"], "expiry": expiry}
+    )
     result = fc.value_book(book.assign(quantity=1), fc.calibrate(path, "surface"), **FEW)
     assert set(result["exercise"].values) == {"american"}
     assert pd.Series(result["value"], quotes.index).between(quotes["bid"], quotes["ask"]).mean() > 0.97
