@@ -8,7 +8,7 @@ from fincompute.book.pricers import MonteCarlo, Move, Position, Pricer
 from fincompute.book.risks import Request, Risks
 from fincompute.book.underlyings import Underlying
 from fincompute.device.jit import Array
-from fincompute.montecarlo.contracts import Asian, European
+from fincompute.montecarlo.contracts import Asian, Bermudan, European
 from fincompute.montecarlo.scenarios import View
 
 SPOT_BUMP = 0.2
@@ -16,8 +16,8 @@ SPOT_BUMP = 0.2
 SMALLEST_SPOT_BUMP = 1e-5
 VOL_BUMP = 2e-4
 RATE_BUMP = 1e-4
-TIME_BUMPS = (0.004, 0.02)
-"""As shares of the time left: with few dates, and with many, where a small one would be lost in noise."""
+TIME_BUMP = 0.02
+"""As a share of the time left. A smaller one would be lost in the noise of grids and paths."""
 CLOCK_BUMP = 0.25
 """As a share of the time to the nearest other tenor."""
 MANY_DATES = 40
@@ -97,7 +97,9 @@ def add_exotic_greeks(
     tenors, tenor_vegas = _earlier_tenors(wanted, position, request)
     years = _time_bump(position)
     paces = [float(request.pace(each, position.tau)) for each in underlyings]
-    nearer = [each.nearer(position.dates(), years, pace) for each, pace in zip(underlyings, paces, strict=True)]
+    nearer = [
+        each.nearer(position.dates(), years, pace) for each, pace in zip(underlyings, paces, strict=True)
+    ]
     theta = wanted.slope(Move(nearer), years)
     rho = wanted.slope(Move([each.with_rates_moved(rate=RATE_BUMP) for each in underlyings]), RATE_BUMP)
     dividend_rhos = wanted.own_slopes(
@@ -156,10 +158,15 @@ def _spot_bump(position: Position) -> float:
 
 
 def _time_bump(position: Position) -> float:
-    """It stops short of the next date, unless there are so many that no one matters."""
+    """It stops short of the next date, unless there are so many that no one matters.
+
+    A date of exercise hardly changes a theta, so there it looks back instead.
+    """
     dates = position.dates()
-    with_few, with_many = position.tau * np.array(TIME_BUMPS)
-    return float(with_many if len(dates) > MANY_DATES else min(with_few, dates[0] / 2))
+    bump = TIME_BUMP * position.tau
+    if len(dates) > MANY_DATES or bump < dates[0] / 2:
+        return bump
+    return -bump if isinstance(position.contract, Bermudan) else float(dates[0] / 2)
 
 
 def _earlier_tenors(wanted: Differences, position: Position, request: Request) -> tuple[Array, Array]:

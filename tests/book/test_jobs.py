@@ -72,7 +72,7 @@ def test_the_command_gives_the_same_and_keeps_a_store_a_page_and_exports(result,
     xr.testing.assert_allclose(fc.open_results(store).drop_vars("reason"), result.drop_vars("reason"))
 
     page = fc.write_report(store, tmp_path / "book.html").read_text()
-    assert "2 trades could not be valued" in page and "&lt;b&gt;Cash" in page and "Gain as spots" in page
+    assert "2 trades could not be valued" in page and "&lt;b&gt;Cash" in page and "image/svg" in page
     trades = pd.read_csv(*fc.export_results(store, tmp_path / "trades.csv"))
     np.testing.assert_allclose(trades["value"], result["value"])
     assert trades["desk"][1] == "Flow" and len(fc.export_results(store, tmp_path / "tables")) > 8
