@@ -36,26 +36,23 @@ def read_pnl(source: Any, date_order: DateOrder | None = None) -> DailyPnl:
     table = read_table(source, _choose_header)
     amount = table.find(*PROFIT, *LOSS)
     date = table.find(*DATE) or 0
-    if amount in (None, date):
+    if amount is None or amount == date:
         raise InputError(
             f"{table.source} needs a column 'date', and a column 'pnl' in which a loss is negative, or "
             f"'loss' in which it is positive. It has: {', '.join(table.header)[:200]}"
         )
-    assert amount is not None
     amounts = table.numbers(amount) * (1 if table.find(*PROFIT) is not None else -1)
     dates = table.times(date, date_order).clock.astype("datetime64[D]")
     given = np.flatnonzero(~np.isnan(amounts))
     given = given[np.argsort(dates[given], kind="stable")]
-    faults = {
-        "the row has no date. Add it, or remove the row": np.isnat(dates[given]),
-        "its amount is not finite. Correct it": np.isinf(amounts[given]),
-        "an earlier row has this date. Give each day's total once": np.append(
-            False, dates[given[1:]] == dates[given[:-1]]
-        ),
-    }
-    for fault, faulty in faults.items():
+    is_repeated = np.append(False, dates[given[1:]] == dates[given[:-1]])
+    for faulty, column, fault in (
+        (np.isnat(dates[given]), date, "the row has no date. Add it, or remove the row"),
+        (np.isinf(amounts[given]), amount, "the amount is not finite. Correct it"),
+        (is_repeated, date, "an earlier row has this date. Give each day's total once"),
+    ):
         if faulty.any():
-            raise InputError(f"{table.where(given[faulty.argmax()], date)}: {fault}.")
+            raise InputError(f"{table.where(given[faulty.argmax()], column)}: {fault}.")
     return DailyPnl(dates[given], amounts[given])
 
 

@@ -29,7 +29,7 @@ RELATIVE_VOL = Size(("relative vol", "vol relative"), -1.0, 9.0, "0.5 or 50% for
 SIZES = (SPOT, VOL, RELATIVE_VOL)
 SCENARIO = ("scenario", "stress", "name")
 SYMBOL = ("symbol", "ticker", "underlying", "stock")
-REMARKS = frozenset({"", "note", "notes", "comment", "comments", "description"})
+REMARKS = frozenset({"", "note", "notes", "comment", "comments", "remark", "remarks", "description"})
 EVERYTHING = ("", "*", "all", "All")
 """ALL is a stock."""
 
@@ -75,15 +75,17 @@ def read_shocks(source: Any) -> list[Shock]:
         moved = {
             (scenario, spelling_key(symbol), groups, each) for each in np.flatnonzero(~np.isnan(sizes[row]))
         }
+        if not moved:
+            raise InputError(
+                f"{table.source}, line {line}: the row moves nothing. Give it a size, or remove it."
+            )
         if moved & seen:
             raise InputError(
                 f"{table.source}, line {line}: {scenario!r} has shocked the same thing already. Remove one "
                 "row, or give it another name in the column 'scenario'."
             )
         seen |= moved
-        shocks += [Shock(scenario, symbol, groups, sizes[row])] if moved else []
-    if not shocks:
-        raise InputError(f"{table.source} gives no size for any shock. Write one, such as {SPOT.example}.")
+        shocks.append(Shock(scenario, symbol, groups, sizes[row]))
     return shocks
 
 

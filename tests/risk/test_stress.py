@@ -124,6 +124,7 @@ def test_the_command_runs_the_standard_stresses_or_those_named(tmp_path, capsys)
         ({"shocks": pd.DataFrame({"spot": [-20]})}, "line 1, column 'spot'.*-0.2 or -20%"),
         ({"shocks": pd.DataFrame({"spot": [-0.2, -0.1]})}, "line 2.*same thing"),
         ({"shocks": pd.DataFrame({"spot": [-0.2], "rate": [0.01]})}, "'rate', which the portfolio lacks"),
+        ({"shocks": pd.DataFrame({"symbol": ["A", "B"], "spot": [-0.2, None]})}, "line 2.*moves nothing"),
         ({"shocks": pd.DataFrame({"move": [-0.2]})}, "under the columns"),
         ({"replay": "16/03/2020"}, "such as 2020-03-16"),
         ({"replay": "2000-06-30:2000-06-01"}, "a first and a last"),

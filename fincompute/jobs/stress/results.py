@@ -28,7 +28,7 @@ VARIABLES = {
     "end": Variable("past close to which the market moves", dims=EACH),
     "position_pnl": Variable("the position's profit under the stress", Unit.CURRENCY, (*EACH, "position")),
     "group_pnl": Variable("the group's profit under the stress", Unit.CURRENCY, (*EACH, "group")),
-    "worst_pnl": Variable("the lowest profit under any stress", Unit.CURRENCY),
+    "worst_pnl": Variable("lowest profit under any stress", Unit.CURRENCY),
     **{name: VAR.variables[name] for name in ("position", "symbol", "value", "portfolio_value")},
     **GROUP_VARIABLES,
     "status": STATUS,
