@@ -122,8 +122,11 @@ def _charts_of(report: Report) -> list[Chart]:
 
 def _in_order(tables: list[Table], charts: list[Chart]) -> list[Table | Chart]:
     places = {table.name: place for place, table in enumerate(tables)}
-    placed = [(places.get(chart.precedes, len(tables)), chart) for chart in charts]
-    return [part for _, part in sorted([*placed, *enumerate(tables)], key=lambda each: each[0])]
+    placed: list[tuple[int, Table | Chart]] = [
+        (places.get(each.precedes, len(tables)), each) for each in charts
+    ]
+    placed += enumerate(tables)
+    return [part for _, part in sorted(placed, key=lambda each: each[0])]
 
 
 def _columns(chart: Chart) -> int:

@@ -41,9 +41,10 @@ class StressReport(Report):
     def page(self) -> Page:
         worst = self.worst_first.isel(stress=0)
         pnl = worst["pnl"].item()
+        outcome = f"{'loses' if pnl < 0 else 'gains'} {amount(abs(pnl))}"
         answer = (
             f"The worst of {counted(self.data.sizes['stress'], 'stress test')} is "
-            f"“{worst['stress'].item()}”, in which the portfolio {'loses' if pnl < 0 else 'gains'} {amount(abs(pnl))}."
+            f"“{worst['stress'].item()}”, in which the portfolio {outcome}."
         )
         note = "Each move comes at once, to today's book. A loss is negative."
         tables = [

@@ -13,6 +13,8 @@ from fincompute.risk.simulation.reach import deviations
 
 MISFIT = 0.06
 """The standard error in today's log vol that is allowed for no market's being exactly GARCH."""
+UNOBSERVED_MISFIT = 0.09
+"""The same, where the tail is the model's own making, as it is over several days."""
 TAIL_DOUBT = 0.11
 """At 99%, this takes 60% of how far a simulated tail lies beyond the normal's for its standard error."""
 LARGEST_LOG = 5.0
@@ -52,7 +54,8 @@ class HistoryError:
         """The log of the true vol over the model's: its mean and its standard deviation."""
         if self._fit:
             forecast = self._fit.forecast(horizon, max(1.0, normal_figure))
-            return forecast.log_vol - math.log(self._evidence.vol), math.hypot(forecast.error, MISFIT)
+            misfit = MISFIT if is_observed else UNOBSERVED_MISFIT
+            return forecast.log_vol - math.log(self._evidence.vol), math.hypot(forecast.error, misfit)
         if is_observed:
             return 0.0, 0.0
         squares = self._gains**2
