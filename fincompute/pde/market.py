@@ -47,6 +47,8 @@ class CashDividends(NamedTuple):
 
 NO_DIVIDENDS = CashDividends(np.empty(0), np.empty(0))
 NO_CURVE = Curve.flat(1.0, 0.0, 0.0)
+MOST_PASSES = 1000
+"""Each shrinks the error in a carry by about the dividends' share of the spot."""
 
 
 class Market(NamedTuple):
@@ -69,18 +71,19 @@ class Market(NamedTuple):
     @classmethod
     def of_fit(cls, curve: Curve, cash_dividends: CashDividends = NO_DIVIDENDS) -> Self:
         """For a curve whose forwards already allow for these dividends. It keeps those at its nodes."""
-        growths = curve.growths
-        while cash_dividends.amount.size:
+        amounts = cash_dividends.due_by(curve.nodes)
+        if amounts[-1].sum() >= curve.spot:
+            raise InputError(f"cash_dividends: they come to more than the spot of {curve.spot:g}")
+        # A forward before dividends is the fit's, plus those dividends with their growth since they fell.
+        carry = curve
+        for _ in range(MOST_PASSES if amounts.any() else 0):
+            share = amounts @ np.exp(-carry.growth(cash_dividends.tau)) / curve.spot
+            growths = np.log(np.exp(curve.growths) + share * np.exp(carry.growths))
+            change = np.abs(growths - carry.growths).max()
             carry = curve._replace(growths=growths)
-            worth = cash_dividends.due_by(curve.nodes) @ np.exp(-carry.growth(cash_dividends.tau))
-            if worth[-1] >= curve.spot:
-                raise InputError(f"cash_dividends: they are worth more than the spot of {curve.spot:g}")
-            # Half steps, since the whole one overshoots when dividends are most of the spot.
-            miss = curve.growths - np.log1p(-worth / curve.spot) - growths
-            growths = growths + miss / 2
-            if not np.abs(miss).max() > 1e-13:
+            if change < 1e-14:
                 break
-        return cls(curve.spot, 0.0, 0.0, curve._replace(growths=growths), cash_dividends, escrowed=True)
+        return cls(curve.spot, 0.0, 0.0, carry, cash_dividends, escrowed=True)
 
     def growth(self, times: Array) -> Array:
         """ln(forward / spot) before cash dividends. The times' last axis is the options'."""

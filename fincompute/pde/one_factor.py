@@ -47,12 +47,12 @@ def solve_tiles(device: Device, launch: Launch, cells: int, table: LocalTable) -
     slots = slots_for(device, tiles, math.prod(shape))
     results: Array = device.xp.empty((len(launch.terms), LADDER + len(launch.ladder)))
     scratch = (device.scratch((slots, *shape)), device.shared_scratch(slots, (FIELDS, WIDTH)))
-    _solve(device, tiles, launch, table, *scratch, results, slots=slots, team_size=WIDTH, resident=16)
+    _one_factor(device, tiles, launch, table, *scratch, results, slots=slots, team_size=WIDTH, resident=16)
     return results
 
 
 @TeamKernel
-def _solve(
+def _one_factor(
     item: int, slot: int, launch: Launch, table: LocalTable, tiles: Array, states: Array, results: Array
 ) -> None:
     tile = tiles[slot]

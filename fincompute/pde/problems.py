@@ -55,7 +55,8 @@ class Problems(NamedTuple):
             [self.vol, options.strike, options.tau, options.cash, options.barrier, options.rebate]
         )
         is_finite = np.isfinite(sizes.sum(axis=0) + market.spot + market.rate + market.dividend)
-        return np.asarray(is_finite & (sizes >= 0).all(axis=0) & (market.spot > 0))
+        escrow = market.dividends_due(options.tau) if market.escrowed else 0.0
+        return np.asarray(is_finite & (sizes >= 0).all(axis=0) & (market.spot > escrow))
 
     def spots(self, ladder: Array) -> Array:
         """A row for the spots, and one for each multiple of them."""

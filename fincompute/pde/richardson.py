@@ -1,5 +1,6 @@
 """Richardson's extrapolation over grids that double, and how far to go for a tolerance."""
 
+import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -28,8 +29,8 @@ def refine(
 ) -> Refined:
     """Take each option to finer grids until its error is allowed, between a least and a most refinement.
 
-    A refinement of 1.25 mixes a quarter of the results of 2 with those of 1. The next grid's share grows from
-    nothing as an error passes half of what is allowed, so no result jumps when an input moves.
+    As an error grows from half of what is allowed to all of it, its grid hands its share of the result on to
+    the next. So no result jumps when an input moves. A refinement of 1.25 gives a quarter to the grid of 2.
 
     Parameters
     ----------
@@ -39,29 +40,26 @@ def refine(
         The errors of such rows, from how the last grid changed their extrapolated results.
     """
     places = np.arange(len(allowed))
-    coarse = results_at(0, places)
     fine = results_at(1, places)
-    extrapolated = _extrapolated(coarse, fine)
-    wanted = np.zeros(len(places))
+    extrapolated = _extrapolated(results_at(0, places), fine)
+    total = Refined(np.zeros_like(fine), np.zeros(len(places)), np.zeros(len(places)))
     share = np.ones(len(places))
-    rounds: list[tuple[Array, Array, Array]] = []
-    while len(places):
-        coarse, fine = fine, results_at(FIRST_LEVEL + len(rounds), places)
+    for passed in itertools.count():
+        coarse, fine = fine, results_at(FIRST_LEVEL + passed, places)
         earlier, extrapolated = extrapolated, _extrapolated(coarse, fine)
         error = error_of(extrapolated - earlier)
-        share = share * np.clip(np.nan_to_num(2 * error / allowed[places] - 1), 0.0, 1.0)
-        wanted[places] += share
-        goes_on = (len(rounds) < least[places]) | ((share > 0) & (len(rounds) < most[places]))
-        rounds.append((places, extrapolated, error))
-        places, fine, extrapolated, share = (each[goes_on] for each in (places, fine, extrapolated, share))
-
-    refinement = np.clip(wanted, least, most)
-    _, results, errors = rounds[0]
-    for passed, (places, extrapolated, error) in enumerate(rounds[1:]):
-        weight = np.clip(refinement[places] - passed, 0.0, 1.0)
-        results[places] += weight[:, None] * (extrapolated - results[places])
-        errors[places] += weight * (error - errors[places])
-    return Refined(results, errors, refinement)
+        wanted = np.fmax(2 * error / allowed[places] - 1, least[places] - passed)
+        handed = share * np.clip(np.minimum(wanted, most[places] - passed), 0.0, 1.0)
+        kept = np.flatnonzero(handed < share)
+        total.results[places[kept]] += (share - handed)[kept, None] * extrapolated[kept]
+        total.error[places[kept]] += (share - handed)[kept] * error[kept]
+        total.refinement[places] += handed
+        places, fine, extrapolated, share = (
+            each[handed > 0] for each in (places, fine, extrapolated, handed)
+        )
+        if not len(places):
+            break
+    return total
 
 
 def _extrapolated(coarse: Array, fine: Array) -> Array:

@@ -121,12 +121,18 @@ class StochasticVariance(Scheme):
 
 
 def can_solve(model: Any) -> bool:
-    """Whether finite differences know this model."""
-    return isinstance(model, BlackScholes | Surface | LocalVariance | Heston | Bates)
+    """Whether finite differences know this model. One that extends a known one with a factor is not known."""
+    if isinstance(model, BlackScholes | Heston | Bates):
+        return model.parameter_names() in [each.parameter_names() for each in (BlackScholes, Heston, Bates)]
+    if isinstance(model, Dynamics):
+        return isinstance(model, LocalVariance) and model.path_step.state_width == 1
+    return isinstance(model, Surface | LocalVariance)
 
 
 def scheme_for(model: Any, device: Device) -> Scheme:
     match model:
+        case Dynamics() if not can_solve(model):
+            raise InputError(f"finite differences cannot price under {type(model).__name__}")
         case BlackScholes():
             return Lognormal(device, model.sigma, _clock_of(model))
         case Surface():
@@ -135,8 +141,6 @@ def scheme_for(model: Any, device: Device) -> Scheme:
             return Local(device, model)
         case Heston() | Bates():
             return StochasticVariance(device, model)
-        case Dynamics():
-            raise InputError(f"finite differences cannot price under {type(model).__name__}")
     return Lognormal(device, model)
 
 

@@ -29,7 +29,7 @@ def with_moving_smile(
     options = problems.options
     spot = problems.market.spot
     moved = np.full((len(spot), LADDER + len(ladder)), np.nan)
-    price = moved[:, PRICE] = results[:, PRICE]
+    moved[:, PRICE] = results[:, PRICE]
 
     events = list_events(problems, scheme.clock, scheme.steps)
     first, last = events.table[[events.first, events.last], READING]
@@ -46,7 +46,8 @@ def with_moving_smile(
     lag = LAG * first
     variants = [(multiple * spot, problems.lag) for multiple in ladder]
     if greeks:
-        variants += [*((spot + bump * each, problems.lag) for each in STENCILS[stencil].T), (spot, lag)]
+        variants += [(spot + bump * each, problems.lag) for each in STENCILS[stencil].T]
+        variants += [(spot, problems.lag), (spot, lag)]
     if not variants:
         return moved
 
@@ -58,8 +59,9 @@ def with_moving_smile(
     prices = prices.reshape(len(variants), -1)
     moved[:, LADDER:] = prices[: len(ladder)].T
     if greeks:
-        changes = prices[len(ladder) : -1] - price
+        *bumped, price, later = prices[len(ladder) :]
+        changes = np.array(bumped) - price
         moved[:, DELTA] = (SLOPES[stencil].T * changes).sum(axis=0) / bump
         moved[:, GAMMA] = (BENDS[stencil].T * changes).sum(axis=0) / bump**2
-        moved[:, DECAY] = (price - prices[-1]) / lag
+        moved[:, DECAY] = (price - later) / lag
     return moved

@@ -40,7 +40,7 @@ class Solution(NamedTuple):
     """An estimate of how far the price, or a value on the ladder, may be off."""
     status: Array
     refinement: Array
-    """How many times the grids were doubled. Give it to `solve`, and a bumped price has the same grids."""
+    """How many times the grids were doubled. Give it to `solve`, and bumped prices share their grids."""
 
 
 def solve(
@@ -83,9 +83,9 @@ def solve(
     error = np.zeros(count)
     reached = np.zeros(count)
 
-    is_valid = problems.is_valid()
-    places = np.flatnonzero(is_valid & (options.tau > 0))
     with np.errstate(all="ignore"):
+        is_valid = problems.is_valid()
+        places = np.flatnonzero(is_valid & (options.tau > 0))
         if len(places):
             live = problems if len(places) == count else problems.taken(places)
             given = None if refinement is None else np.full(count, refinement, float)[places]

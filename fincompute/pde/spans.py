@@ -11,7 +11,7 @@ LEAST_SPREAD = 1e-5
 MOST_REACH = 25.0
 """A price rises by exp(x) with a chance of at most exp(-x), whatever its vol."""
 MARGIN = 0.75
-"""Of the reach, around a spot. Values are all but linear at a grid's ends, so paths may sometimes get there."""
+"""Of the reach, around a spot. Values are all but linear at a grid's ends, so a few paths may get there."""
 LEAST_LEFT = 0.02
 """However large the dividends, a grid reaches down only to this share of what it would without them."""
 

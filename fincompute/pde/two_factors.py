@@ -1,8 +1,10 @@
 """The equation of a price and its variance, under Heston's and Bates's models, with a team for each option.
 
 A step is in 't Hout and Welfert's modified Craig-Sneyd scheme, which solves along one direction at a time,
-with a lane for each line of the grid. The correlation's term and the jumps are explicit. Early exercise is by
-Ikonen and Toivanen's splitting.
+with a lane for each line of the grid. The correlation's term and the jumps are explicit.
+
+Exercise adds a premium to the equation. The solve along the variances takes the last step's, as in Ikonen and
+Toivanen's splitting, and that along the prices finds the new one exactly, by Brennan and Schwartz's sweep.
 """
 
 import math
@@ -11,7 +13,7 @@ from typing import NamedTuple
 from fincompute.device.base import Device
 from fincompute.device.jit import Array, formula, routine
 from fincompute.device.launch import TeamKernel
-from fincompute.device.maths import exp, reciprocal
+from fincompute.device.maths import exp, quotient, reciprocal
 from fincompute.device.team import lanes, leads, sync, unsigned
 from fincompute.pde.events import apply_event, exercise_value
 from fincompute.pde.jumps import add_jumps, mean_growth, set_crossings
@@ -48,15 +50,18 @@ IMPLICIT = 1 / 3
 """The least at which the scheme is stable for any correlation."""
 TEAM_SIZE = 64
 
-VALUES, RISE, CHANGE, PREMIUM, PIVOTS, LOWERS, UPPERS = range(PLANES := 7)
+VALUES, RISE, CHANGE, PREMIUM, LIFT, PIVOTS, LOWERS, UPPERS = range(PLANES := 8)
 """A plane has a row for each price, and a column for each variance, with one of padding at each side.
 
-They are the values; a step's explicit change in them, and its implicit one; the yearly rate at which exercise
-holds them up; and the factors of a step's matrices along the prices.
+They are the values; a step's explicit change in them, and its implicit one; the yearly premium, and what the
+sweep added to each value for it; and the factors of a step's matrices along the prices.
 """
-PRICES, BACK, AHEAD, DRIFT_BACK, DRIFT_AHEAD, SPREAD, DRIFT, COVARIANCE = range(PRICE_ROWS := 8)
-"""By price: the nodes and their `Weights`; and over a step, for each unit of the variance and apart from it,
-the variance of the price's logarithm, its drift, and its covariance with the variance."""
+PRICES, BACK, AHEAD, DRIFT_BACK, DRIFT_AHEAD, SPREAD, DRIFT, COVARIANCE, FLOOR = range(PRICE_ROWS := 9)
+"""The rows by price.
+
+They are the nodes and their `Weights`; a step's variance of the price's logarithm, its drift, and its
+covariance with the variance, the first and last for each unit of the variance; and what exercise pays.
+"""
 
 
 class Grid(NamedTuple):
@@ -80,12 +85,14 @@ def solve_planes(device: Device, launch: Launch, cells: int, model: Parameters) 
     slots = slots_for(device, count, sum(map(math.prod, shapes)))
     grids = Grid(*(device.scratch((slots, *shape)) for shape in shapes))
     results: Array = device.xp.empty((count, LADDER + len(launch.ladder)))
-    _solve(device, count, launch, model, grids, results, slots=slots, team_size=TEAM_SIZE, resident=8)
+    _two_factors(device, count, launch, model, grids, results, slots=slots, team_size=TEAM_SIZE, resident=8)
     return results
 
 
 @TeamKernel
-def _solve(option: int, slot: int, launch: Launch, model: Parameters, grids: Grid, results: Array) -> None:
+def _two_factors(
+    option: int, slot: int, launch: Launch, model: Parameters, grids: Grid, results: Array
+) -> None:
     terms = terms_of(launch.terms[option])
     grid = Grid(grids.planes[slot], grids.across[slot], grids.along[slot], grids.crossings[slot])
     _lay_out(grid, terms)
@@ -103,8 +110,11 @@ def _solve(option: int, slot: int, launch: Launch, model: Parameters, grids: Gri
             step = step_from(event, taken, launch.level, terms, launch.timeline)
             time = step.later - step.earlier
             _set_moves(grid.across, model, time, step.drift, escrow * node_growth(step, terms))
+            for i in lanes(grid.across.shape[1]):
+                payoff = exercise_value(grid.across[PRICES, i], terms, step.end)
+                grid.across[FLOOR, i] = payoff if terms.is_american else -math.inf
             _step(grid, model, time)
-            _advance(grid, terms, step.end, time)
+            _advance(grid, time)
     _finish(grid, terms, model, launch.ladder, results[option])
 
 
@@ -161,9 +171,9 @@ def _step(grid: Grid, model: Parameters, time: float) -> None:
         source = grid.planes[CHANGE if stage else VALUES]
         _add_rise(source, grid, model, time, 0.5 - IMPLICIT if stage else 1.0, 0.5 if stage else 1.0)
         sync()
-        _solve_across(grid.planes)
+        _solve_along(grid.planes[RISE], grid.planes[CHANGE], grid.along)
         sync()
-        _solve_along(grid.planes[CHANGE], grid.along)
+        _solve_across(grid.planes, grid.across[FLOOR], time)
         sync()
 
 
@@ -233,48 +243,52 @@ def _add_rise(source: Array, grid: Grid, model: Parameters, time: float, own: fl
 
 
 @routine
-def _solve_across(planes: Array) -> None:
-    for row in range(1, planes.shape[1] - 1):
-        i = unsigned(row)
-        for node in lanes(planes.shape[2] - 2):
-            j = unsigned(node + 1)
-            carried = planes[LOWERS, i, j] * planes[CHANGE, unsigned(row - 1), j]
-            planes[CHANGE, i, j] = planes[PIVOTS, i, j] * planes[RISE, i, j] + carried
-    for row in range(planes.shape[1] - 2, 0, -1):
-        i = unsigned(row)
-        for node in lanes(planes.shape[2] - 2):
-            j = unsigned(node + 1)
-            planes[CHANGE, i, j] += planes[UPPERS, i, j] * planes[CHANGE, unsigned(row + 1), j]
-
-
-@routine
-def _solve_along(change: Array, along: Array) -> None:
+def _solve_along(rise: Array, change: Array, along: Array) -> None:
     for j in range(1, change.shape[1] - 1):
         pivot = along[PIVOT, j]
         lower = along[LOWER, j]
-        for i in lanes(len(change)):
-            change[i, unsigned(j)] = pivot * change[i, unsigned(j)] + lower * change[i, unsigned(j - 1)]
+        for row in lanes(len(change) - 2):
+            i = unsigned(row + 1)
+            change[i, unsigned(j)] = pivot * rise[i, unsigned(j)] + lower * change[i, unsigned(j - 1)]
     for j in range(change.shape[1] - 2, 0, -1):
         upper = along[UPPER, j]
-        for i in lanes(len(change)):
+        for row in lanes(len(change) - 2):
+            i = unsigned(row + 1)
             change[i, unsigned(j)] += upper * change[i, unsigned(j + 1)]
 
 
 @routine
-def _advance(grid: Grid, terms: Terms, moment: Moment, time: float) -> None:
-    """Add a step's change, but with just the premium that now keeps each value above that of exercise."""
-    planes = grid.planes
-    per_year = reciprocal(time + 1e-300)
-    for row in range(planes.shape[1]):
+def _solve_across(planes: Array, floors: Array, time: float) -> None:
+    for row in range(1, planes.shape[1] - 1):
         i = unsigned(row)
-        floor = exercise_value(grid.across[PRICES, i], terms, moment) if terms.is_american else -math.inf
         for node in lanes(planes.shape[2] - 2):
             j = unsigned(node + 1)
-            held = planes[VALUES, i, j] + planes[CHANGE, i, j]
-            if 0 < row < planes.shape[1] - 1:
-                held -= time * planes[PREMIUM, i, j]
-            planes[VALUES, i, j] = value = floor if floor > held else held
-            planes[PREMIUM, i, j] = (value - held) * per_year
+            known = planes[CHANGE, i, j] - time * planes[PREMIUM, i, j]
+            carried = planes[LOWERS, i, j] * planes[CHANGE, unsigned(row - 1), j]
+            planes[CHANGE, i, j] = planes[PIVOTS, i, j] * known + carried
+    for row in range(planes.shape[1] - 2, 0, -1):
+        i = unsigned(row)
+        floor = floors[i]
+        for node in lanes(planes.shape[2] - 2):
+            j = unsigned(node + 1)
+            held = planes[CHANGE, i, j] + planes[UPPERS, i, j] * planes[CHANGE, unsigned(row + 1), j]
+            planes[CHANGE, i, j] = change = max(held, floor - planes[VALUES, i, j])
+            planes[LIFT, i, j] = change - held
+
+
+@routine
+def _advance(grid: Grid, time: float) -> None:
+    """Add a step's change, and find the premium that its lifts came to."""
+    planes = grid.planes
+    for row in range(planes.shape[1]):
+        i = unsigned(row)
+        before = unsigned(max(row - 1, 0))
+        floor = grid.across[FLOOR, i]
+        for node in lanes(planes.shape[2] - 2):
+            j = unsigned(node + 1)
+            planes[VALUES, i, j] = max(planes[VALUES, i, j] + planes[CHANGE, i, j], floor)
+            own = planes[LIFT, i, j] - planes[LOWERS, i, j] * planes[LIFT, before, j]
+            planes[PREMIUM, i, j] = quotient(max(own, 0.0), time * planes[PIVOTS, i, j] + 1e-300)
     sync()
 
 

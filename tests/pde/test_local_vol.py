@@ -55,6 +55,17 @@ def test_on_a_ladder_the_smile_moves_with_the_spot(fit):
     np.testing.assert_allclose(found.ladder[0], exact, atol=pde.TOLERANCE * fit.spot)
 
 
+def test_stochastic_local_vol_is_not_taken_for_local_vol(fit):
+    model = fc.StochasticLocalVol(fit, fc.Heston(0.09, 1.0, 0.02, 0.7, -0.2))
+    with pytest.raises(fc.InputError, match="choose monte-carlo"):
+        fc.simulate_price(model, fc.American(fit.spot, 0.5), method="pde")
+
+
+def test_dividends_beyond_a_fit_s_spot_are_refused(fit):
+    with pytest.raises(fc.InputError, match="more than the spot"):
+        fc.simulate_price(fit, fc.American(fit.spot, 0.5), method="pde", cash_dividends={0.2: 2 * fit.spot})
+
+
 def test_a_flat_surface_gives_black_and_scholes_s_american_price():
     fit = fc.fitted_model(fc.calibrate(exact_chain(fc.BlackScholes(0.25), expiries=(0.3, 0.6)), "surface"))
     market = pde.Market.of_fit(Curve.of(fit, None), pde.CashDividends.of({0.2: 0.02 * fit.spot}))

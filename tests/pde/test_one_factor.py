@@ -10,6 +10,7 @@ import fincompute as fc
 from fincompute import pde
 from fincompute.device.threads import limit_threads
 from fincompute.models.curve import Curve
+from fincompute.pde.richardson import refine
 from tests.pde.oracle import by_quadrature, share_beyond
 from tests.second_opinion import DIVIDEND, RATE, SPOT, TODAY, closed_form, process
 
@@ -187,10 +188,26 @@ def test_greeks_are_the_slopes_of_the_price():
 
 def test_a_price_is_smooth_in_the_vol_even_as_its_grid_is_refined():
     vols = np.linspace(0.3, 0.9, 601)
-    found = pde.solve(vols, pde.Options(110, 2.0, False, True), PAYING, tolerance=1e-5)
+    found = pde.solve(vols, pde.Options(110, 2.0, False, True), PAYING)
     vegas = np.diff(found.price) / np.diff(vols)
     assert np.ptp(found.refinement) >= 1
     assert abs(np.diff(vegas, 2)).max() < 2e-3 * vegas.mean()
+
+
+def test_small_moves_of_the_spot_give_gamma():
+    options = pde.Options(np.linspace(80, 115, 15), 1.0, False, True)
+    found = pde.solve(VOL, options, PAYING)
+    down, up = (pde.solve(VOL, options, PAYING._replace(spot=SPOT + move)).price for move in (-0.01, 0.01))
+    np.testing.assert_allclose((up - 2 * found.price + down) / 1e-4, found.gamma, rtol=0.01)
+
+
+def test_a_grid_that_misses_the_tolerance_has_no_share_in_the_result():
+    """An error can look small on one grid, and large on the next."""
+    errors = np.array([0.8, 5.0, 0.1])
+    changes = iter(errors)
+    one = np.ones(1)
+    found = refine(lambda *_: np.ones((1, 1)), lambda _: next(changes) * one, one, 0 * one, 5 * one)
+    assert found.error == pytest.approx(0.4 * errors[0] + 0.6 * errors[2])
 
 
 def test_a_ladder_holds_the_prices_at_its_spots():

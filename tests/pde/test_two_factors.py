@@ -6,6 +6,7 @@ import QuantLib as ql
 
 import fincompute as fc
 from fincompute import pde
+from fincompute.models import MODELS
 from fincompute.models.curve import Curve
 from tests.montecarlo.barrier_equation import barrier_at, exact_values
 from tests.pde.test_one_factor import ALLOWED, DIVIDENDS, MARKET, PAYING
@@ -67,7 +68,7 @@ def test_american_puts_are_the_published_ones():
     """Clarke and Parrott's problem, as Ikonen and Toivanen solved it on their finest grid."""
     market = pde.Market([8, 9, 10, 11, 12], 0.1)
     found = pde.solve(fc.Heston(0.0625, 5, 0.16, 0.9, 0.1), pde.Options(10, 0.25, False, True), market)
-    np.testing.assert_allclose(found.price, [2.0, 1.10763, 0.52004, 0.21368, 0.08205], atol=2e-4)
+    np.testing.assert_allclose(found.price, [2.0, 1.10763, 0.52004, 0.21368, 0.08205], atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -95,6 +96,14 @@ def test_a_fit_keeps_its_european_prices_with_cash_dividends(model):
     assert found.price == pytest.approx(exact, abs=ALLOWED)
 
 
+def test_early_exercise_converges_at_second_order():
+    """Splitting the exercise from the solve would leave 1e-3 here."""
+    found = pde.solve(fc.Heston(0.04, 1.0, 0.04, 0.0, 0.0), pde.Options(100, 1.0, False, True), MARKET)
+    market = {"spot": SPOT, "rate": RATE, "dividend": DIVIDEND}
+    exact = fc.price(fc.BlackScholes(0.2), strike=100, tau=1.0, kind="put", exercise="american", **market)
+    assert found.price == pytest.approx(exact, abs=3e-4)
+
+
 def test_a_still_variance_gives_black_and_scholes_s_prices():
     dates = [None, np.arange(1, 13) / 12, None]
     options = pde.Options(102, 1.0, False, [True, False, False], dates, [0, 0, 1], 90, [0, -1, 0])
@@ -103,6 +112,8 @@ def test_a_still_variance_gives_black_and_scholes_s_prices():
     np.testing.assert_allclose(found.ladder, expected.ladder, atol=ALLOWED)
 
 
-def test_a_model_without_an_equation_is_refused():
-    with pytest.raises(fc.InputError, match="VarianceGamma"):
-        pde.solve(fc.VarianceGamma(0.2, 0.3, -0.1), pde.Options(100, 1.0, True), MARKET)
+@pytest.mark.parametrize("name", ["vg", "two_factor_bates", "two_factor_bates_clock"])
+def test_a_model_without_an_equation_is_refused(name):
+    model = MODELS[name](*(each.typical for each in MODELS[name].parameters().values()))
+    with pytest.raises(fc.InputError, match=type(model).__name__):
+        pde.solve(model, pde.Options(100, 1.0, True), MARKET)
