@@ -9,6 +9,9 @@ from fincompute.pde.market import Market
 from fincompute.pde.options import Options
 
 SWITCHES = ("is_call", "is_american", "knocks_in")
+LARGEST = 1e40
+"""Of any input, growth or discount factor, so that no product of them overflows."""
+LOG_LARGEST = np.log(LARGEST)
 
 
 class Problems(NamedTuple):
@@ -51,12 +54,12 @@ class Problems(NamedTuple):
     def is_valid(self) -> Array:
         options = self.options
         market = self.market
-        sizes = np.array(
-            [self.vol, options.strike, options.tau, options.cash, options.barrier, options.rebate]
-        )
-        is_finite = np.isfinite(sizes.sum(axis=0) + market.spot + market.rate + market.dividend)
+        amounts = [market.spot, options.strike, options.cash, options.barrier, options.rebate]
+        sizes = np.array([self.vol, options.tau, *amounts])
+        exponents = np.array([market.growth(options.tau), market.log_discount(options.tau)])
+        in_range = ((sizes >= 0) & (sizes < LARGEST)).all(axis=0) & (abs(exponents) < LOG_LARGEST).all(axis=0)
         escrow = market.dividends_due(options.tau) if market.escrowed else 0.0
-        return np.asarray(is_finite & (sizes >= 0).all(axis=0) & (market.spot > escrow))
+        return np.asarray(in_range & (market.spot > escrow + 1 / LARGEST))
 
     def spots(self, ladder: Array) -> Array:
         """A row for the spots, and one for each multiple of them."""

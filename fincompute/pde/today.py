@@ -37,7 +37,7 @@ def settled(results: Array, problems: Problems, ladder: Array) -> Values:
     # The equation itself gives theta. Rates are those to expiry, as they are for a European's formula.
     exposure = market.spot * results[:, DELTA]
     carry = (log_discount * values[0] + market.growth(options.tau) * exposure) / options.tau
-    theta = -carry - results[:, DECAY]
+    theta = 0.0 - carry - results[:, DECAY]
 
     is_settled = is_exercised | has_expired
     slope = np.where(options.is_call, 1.0, -1.0) * ((margins[0] > 0) & (options.cash == 0) & ~is_void[0])

@@ -188,7 +188,7 @@ def test_greeks_are_the_slopes_of_the_price():
 
 def test_a_price_is_smooth_in_the_vol_even_as_its_grid_is_refined():
     vols = np.linspace(0.3, 0.9, 601)
-    found = pde.solve(vols, pde.Options(110, 2.0, False, True), PAYING)
+    found = pde.solve(vols, pde.Options(110, 2.0, False, True), PAYING, tolerance=3e-5)
     vegas = np.diff(found.price) / np.diff(vols)
     assert np.ptp(found.refinement) >= 1
     assert abs(np.diff(vegas, 2)).max() < 2e-3 * vegas.mean()
@@ -240,6 +240,7 @@ def test_bad_expired_and_hard_options_get_their_own_statuses():
     found = pde.solve(VOL, options, MARKET, tolerance=1e-12, refinement=1)
     assert found.status.tolist() == ["failed", "ok", "grid_too_coarse", "ok", "failed"]
     np.testing.assert_allclose(found.price[[0, 1, 3, 4]], [np.nan, 10, 100, np.nan])
+    assert pde.solve(VOL, pde.Options(100, 100.0, True), MARKET._replace(rate=50.0)).status == "failed"
     assert pde.solve(VOL, pde.Options(np.empty(0), 1.0, True), MARKET).price.size == 0
 
 
