@@ -8,7 +8,7 @@ from fincompute.book.pricers import MonteCarlo, Move, Position, Pricer
 from fincompute.book.risks import Request, Risks
 from fincompute.book.underlyings import Underlying
 from fincompute.device.jit import Array
-from fincompute.montecarlo.contracts import Asian, Bermudan, European
+from fincompute.montecarlo.contracts import Asian, Bermudan, Cliquet, European, VarianceSwap
 from fincompute.montecarlo.scenarios import View
 
 SPOT_BUMP = 0.2
@@ -95,12 +95,9 @@ def add_exotic_greeks(
     vegas = wanted.own_slopes(vols_moved(position, VOL_BUMP), VOL_BUMP)
     vega = wanted.want(*(wanted.sums[each] for each in vegas))
     tenors, tenor_vegas = _earlier_tenors(wanted, position, request)
-    years = _time_bump(position)
     paces = [float(request.pace(each, position.tau)) for each in underlyings]
-    nearer = [
-        each.nearer(position.dates(), years, pace) for each, pace in zip(underlyings, paces, strict=True)
-    ]
-    theta = wanted.slope(Move(nearer), years)
+    is_average = isinstance(position.contract, Asian) and len(position.dates()) > 1
+    theta = wanted.want() if is_average else wanted.slope(*_aged(position, paces))
     rho = wanted.slope(Move([each.with_rates_moved(rate=RATE_BUMP) for each in underlyings]), RATE_BUMP)
     dividend_rhos = wanted.own_slopes(
         [each.with_rates_moved(dividend=RATE_BUMP) for each in underlyings], RATE_BUMP
@@ -110,7 +107,7 @@ def add_exotic_greeks(
     grid = [wanted.want({wanted.view(moves.get(shock, 0), factor): 1.0}) for factor, shock in points]
 
     values, errors = wanted.found(pricer)
-    if isinstance(pricer, MonteCarlo) and isinstance(position.contract, Asian) and len(position.dates()) > 1:
+    if is_average and isinstance(pricer, MonteCarlo):
         values[theta], errors[theta], _ = pricer.theta_of_average(paces[0])
     values *= units
     risks.log_moneyness[legs] = reference_strikes(position)
@@ -148,8 +145,7 @@ def _spot_bump(position: Position) -> float:
     """It stops short of a barrier that is watched all the time, where the value has a kink."""
     monitoring = position.monitoring
     vol = min(underlying.vols(position.tau, 0.0).item() for underlying in position.underlyings)
-    next_call = min(monitoring.schedule_times(), default=position.tau)
-    bump = SPOT_BUMP * vol * np.sqrt(min(next_call, 1.0))
+    bump = SPOT_BUMP * vol * np.sqrt(min(_next_event(position), 1.0))
     if monitoring.barrier and not monitoring.hit:
         clearance = abs(monitoring.barrier / monitoring.underlying.level(position.spots) - 1)
         wait = 0.0 if monitoring.dates is None else min(monitoring.times(), default=position.tau)
@@ -157,16 +153,25 @@ def _spot_bump(position: Position) -> float:
     return float(max(bump, SMALLEST_SPOT_BUMP))
 
 
-def _time_bump(position: Position) -> float:
-    """It stops short of the next date, unless there are so many that no one matters.
+def _next_event(position: Position) -> float:
+    """The years until a note may be called, a cliquet resets, or anything else expires."""
+    if isinstance(position.contract, Cliquet):
+        return float(position.dates()[0])
+    observations = position.monitoring.schedule_times()
+    return float(min(observations[observations > 0], default=position.tau))
+
+
+def _aged(position: Position, paces: list[float]) -> tuple[Move, float]:
+    """The market a little later, and how much. It stops short of the next date, unless that is one of many.
 
     A date of exercise hardly changes a theta, so there it looks back instead.
     """
     dates = position.dates()
-    bump = TIME_BUMP * position.tau
-    if len(dates) > MANY_DATES or bump < dates[0] / 2:
-        return bump
-    return -bump if isinstance(position.contract, Bermudan) else float(dates[0] / 2)
+    years = TIME_BUMP * position.tau
+    room = (_next_event(position) if len(dates) > MANY_DATES else float(dates[0])) / 2
+    if years > room:
+        years = -years if isinstance(position.contract, Bermudan) else room
+    return Move([each.nearer(dates, years, pace) for each, pace in zip(position.underlyings, paces, strict=True)]), years
 
 
 def _earlier_tenors(wanted: Differences, position: Position, request: Request) -> tuple[Array, Array]:
@@ -177,7 +182,9 @@ def _earlier_tenors(wanted: Differences, position: Position, request: Request) -
     underlyings = position.underlyings
     ends = request.settings.tenor_ends
     low, high = position.tau * np.array(TENOR_REACH)
-    has_tenors = all(each.has_smile for each in underlyings) and not isinstance(position.contract, European)
+    contract = position.contract
+    sees_only_expiry = isinstance(contract, European) or (isinstance(contract, VarianceSwap) and not contract.start)
+    has_tenors = all(each.has_smile for each in underlyings) and not sees_only_expiry
     tenors = np.flatnonzero((ends > low) & (ends < high) & has_tenors)
     times = np.append(ends[tenors], position.tau)
     slopes = np.empty((len(tenors), len(underlyings)), int)

@@ -15,6 +15,8 @@ VOL_BUMPS = (1e-5, 1e-4, 2e-3)
 RATE_BUMPS = (1e-5, 2e-5, 5e-4)
 TIME_BUMPS = (1e-6, 1e-4, 2e-3)
 """As shares of the time left."""
+COARSEST = 1.0
+"""A tolerance that refines no grid, so that all scenarios have the same one."""
 TYPICAL_VOL = 0.2
 SHORTEST_TAU = 1e-6
 BASE, TIME, SPOT, VOL, RATE, DIVIDEND, GRID = 0, 1, 2, 4, 6, 8, 10
@@ -26,15 +28,15 @@ def add_piece_risks(
 ) -> None:
     """Of holdings on this one underlying, each of which has its trade's `leg`."""
     pieces, weight, trade = holdings
-    shocks = _shocks(holdings, underlying, request) if request.wants_greeks else Shocks()
-    values = weight[:, None] * piece_values(pieces, underlying, shocks, device)
     risks.method[trade], errors = methods_of(pieces, underlying)
-    np.add.at(risks.price, trade, values[:, BASE])
+    np.add.at(risks.price, trade, weight * piece_values(pieces, underlying, Shocks(), device)[:, 0])
     np.add.at(risks.error, trade, errors * np.abs(weight))
     is_struck = pieces.is_option & (pieces.tau > 0)
     risks.log_moneyness[leg[is_struck]] = np.log(pieces.strike / underlying.forward(pieces.tau))[is_struck]
     if not request.wants_greeks:
         return
+    shocks = _shocks(holdings, underlying, request)
+    values = weight[:, None] * piece_values(pieces, underlying, shocks, device, COARSEST)
     changes = values - values[:, [BASE]]
 
     def slope(moves: Array, up: int) -> Array:

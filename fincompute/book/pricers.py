@@ -21,9 +21,9 @@ from fincompute.montecarlo.method import SimulationSettings
 from fincompute.montecarlo.scenarios import Revaluation, Scenario, View, revalue
 from fincompute.surface import Surface
 
-RISK_PATHS = (1 / 16, 1 / 4)
+RISK_PATHS = (1 / 32, 1 / 4)
 """The fewest and the most behind changes, as shares of those behind a value."""
-RISK_LOOKS = 3
+RISK_LOOKS = 4
 """That share, times the dates and the underlyings."""
 RISK_STEPS = 32
 FLAT_REFINEMENT = 2
@@ -167,13 +167,12 @@ class MonteCarlo(Pricer):
             years = -years
         moved = clock.inverse.at(clock.at(dates) - pace * years)
         later = replace(contract, tau=moved[-1], dates=np.interp(contract.dates, dates, moved).tolist())
-        carried = [each.carried_to(dates, moved, years) for each in underlyings]
-        scenarios = [self._scenario(Move(each)) for each in (underlyings, carried)]
+        scenario = self._scenario(Move([each.carried_to(dates, moved, years) for each in underlyings]))
         thetas = []
         for seed in np.random.SeedSequence(self.settings.seed).generate_state(AVERAGE_RUNS).tolist():
             method = self._coarse_method(seed, 2 / AVERAGE_RUNS)
-            found = self._revalue([contract, later], scenarios, [View(1)], method)
-            thetas.append((found.price[1] + found.change[1, 0] - found.price[0]) / years)
+            now, then = self._revalue([contract, later], [scenario], [], method).price
+            thetas.append((then - now) / years)
         return Estimate(np.mean(thetas), np.std(thetas, ddof=1) / np.sqrt(AVERAGE_RUNS))
 
     def _scenario(self, move: Move) -> Scenario:
@@ -182,7 +181,7 @@ class MonteCarlo(Pricer):
         )
 
     def _coarse_method(self, seed: int, factor: float = 1.0) -> SimulationSettings:
-        """A contract that looks at many dates takes fewer paths, so that each costs about the same.
+        """A contract that looks at many prices takes fewer paths, so that each costs about the same.
 
         More paths than usual take more steps, to keep their bias below the error.
         """

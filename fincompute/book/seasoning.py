@@ -156,7 +156,7 @@ def _lookback(past: Past, fields: Fields) -> Standing:
         seen = np.vstack([np.reshape(given, (-1, seen.shape[1])), seen])
     else:
         seen = past.fixings(instants, given)
-        if past.start < past.now and (past.has_start or not given):
+        if past.start <= past.now and (past.has_start or not given):
             seen = np.vstack([past.initial(), seen])
     dates = _watching(past, monitoring)
     return Standing(

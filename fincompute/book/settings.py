@@ -22,7 +22,7 @@ class GreekSettings(Settings):
     tenors: tuple[str, ...] = Field(default=("1w", "1m", "3m", "6m", "1y", "2y", "5y"), max_length=40)
     """The ends of the ranges of expiries by which vega is given, in days, weeks, months or years."""
     paths: int = Field(default=USUAL_PATHS, ge=FEWEST_PATHS, le=2**26)
-    """For each trade that is simulated. Its Greeks and shocks take from a sixteenth to a quarter as many."""
+    """For each simulated value. Greeks and shocks take a quarter as many, or fewer if it has many dates."""
     seed: Seed = 0
     """Of those paths. Every trade has the same, so its value does not depend on the rest of the book."""
 

@@ -128,10 +128,12 @@ class Underlying(NamedTuple):
         return moved._replace(curve=Curve(self.spot, nodes, left * growths, left * log_discounts))
 
     def carried_to(self, dates: Array, others: Array, years: float) -> Self:
-        """The other dates have the forwards and discount factors that these will have so much later."""
-        scale = 1 - years / dates
-        growths = self.curve.growth(dates) * scale + self.dropped(dates)
-        columns = np.array([others, growths, np.log(self.curve.discount(dates)) * scale])
+        """These dates keep their forwards and discount factors, and the others have what they will be later."""
+        nodes, places = np.unique(np.append(dates, others), return_index=True)
+        scales = np.append(np.ones(len(dates)), 1 - years / dates)[places]
+        origins = np.tile(dates, 2)[places]
+        growths = self.curve.growth(origins) * scales + self.dropped(origins)
+        columns = np.array([nodes, growths, np.log(self.curve.discount(origins)) * scales])
         return type(self)(Curve(self.spot, *np.insert(columns, 0, 0.0, axis=1)), self.model)
 
     def with_dividends(self, ex_dates: Array, amounts: Array, holds_them: bool) -> Self:

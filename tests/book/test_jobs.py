@@ -152,7 +152,6 @@ def test_dividends_and_correlations_may_be_files_and_correlations_come_from_pric
     ("settings", "message"),
     [
         ({"by": "sector"}, "no column 'sector'.*'desk'"),
-        ({"borrow": {"CCC": 0.1}}, "no underlying 'CCC'"),
         ({"model": "bates"}, "only of 'heston', 'surface'"),
         ({"tenors": ["1y", "1m"]}, "rising"),
         ({"spot_shocks": [-10]}, "spot_shocks"),
@@ -161,6 +160,11 @@ def test_dividends_and_correlations_may_be_files_and_correlations_come_from_pric
 def test_a_bad_setting_is_explained(settings, message):
     with pytest.raises(fc.InputError, match=message):
         fc.value_book(BOOK, made_fits(), **settings)
+
+
+def test_a_symbol_that_is_named_in_vain_is_reported():
+    [repair] = fc.value_book(BOOK[:1], made_fits(), borrow={"AAB": 0.1}).attrs["repairs"]
+    assert repair == "The setting borrow names 'AAB', on which the book has no trade"
 
 
 def test_currencies_are_converted_or_refused():

@@ -70,7 +70,7 @@ class BookJob(RiskSettings, BookInputs):
             inputs, history.spots(sessions, self.time), days_at(sessions, moment)[0]
         )
         stale = {symbol: each for symbol, fit in fits.items() for each in fit.cautions if STALE in each}
-        spots = _stated_spots(trades) | by_symbol("spot", self.spot, trades)
+        spots = _stated_spots(trades) | by_symbol(self.spot, trades)
         market = Market(moment, fits, spots, givens, stale)
         repairs = [each for fit in fits.values() for each in fit.cautions if STALE not in each]
         repairs += [

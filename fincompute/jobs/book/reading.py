@@ -1,6 +1,6 @@
 """Reading a book's trades, and what its market has beside the fits."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -43,29 +43,29 @@ def read_inputs(job: BookInputs) -> Inputs:
     trades = read_trades(job)
     history = None if job.prices is None else read_prices(job.prices, date_order=job.date_order)
     closes = closes_in(history, trades.symbols)
-    borrow = by_symbol("borrow", job.borrow, trades)
+    borrow = by_symbol(job.borrow, trades)
     givens = Givens(job.exchange, closes, _dividends(job, trades), borrow, _given_correlations(job, trades))
     repairs = [
-        f"A borrow fee of {fee:.2%} a year lowers the forwards of {symbol}" for symbol, fee in borrow.items()
+        *(f"A borrow fee of {fee:.2%} a year lowers the forwards of {name}" for name, fee in borrow.items()),
+        *_unused_symbols(job, trades),
     ]
-    if history and trades.is_exotic.any():
-        adjusted = [symbol for symbol in closes if spelling_key(symbol) in history.adjusted]
-        if adjusted:
-            repairs.append(
-                f"The prices of {listing(adjusted)} are adjusted, so past fixings from them may be off"
-            )
+    adjusted = [symbol for symbol in closes if history and spelling_key(symbol) in history.adjusted]
+    if adjusted and trades.is_exotic.any():
+        repairs.append(f"The prices of {listing(adjusted)} are adjusted, so past fixings from them may be off")
     return Inputs(replace(trades, repairs=(*trades.repairs, *repairs)), givens)
 
 
-def by_symbol(setting: str, given: Mapping[str, T], trades: Portfolio, strict: bool = True) -> dict[str, T]:
+def by_symbol(given: Mapping[str, T], trades: Portfolio) -> dict[str, T]:
     """Under the book's own spellings."""
     known = list(given)
-    places = find_symbols(trades.symbols, known)
-    if strict and (unused := [symbol for place, symbol in enumerate(known) if place not in places.values()]):
-        raise InputError(
-            f"{setting}: the book has no underlying {listing(unused)}. It has {listing(trades.symbols)}."
-        )
-    return {symbol: given[known[place]] for symbol, place in places.items()}
+    return {symbol: given[known[place]] for symbol, place in find_symbols(trades.symbols, known).items()}
+
+
+def _unused_symbols(job: BookInputs, trades: Portfolio) -> Iterator[str]:
+    """A line for each setting that names a symbol in vain, since that may be a slip."""
+    for setting, given in job:
+        if isinstance(given, dict) and (unused := given.keys() - find_symbols(given, trades.symbols).keys()):
+            yield f"The setting {setting} names {listing(sorted(unused))}, on which the book has no trade"
 
 
 def with_fitted_spots(inputs: Inputs, spots: Mapping[str, Series], day: np.datetime64) -> Inputs:
@@ -87,14 +87,10 @@ def with_fitted_spots(inputs: Inputs, spots: Mapping[str, Series], day: np.datet
 
 
 def _dividends(job: BookInputs, trades: Portfolio) -> dict[str, Series]:
-    """A file may have those of other stocks too."""
     given: Any = job.cash_dividends
-    if given is None:
-        return {}
-    is_table = not isinstance(given, dict)
-    amounts = by_symbol(
-        "cash_dividends", read_dividends(given, job.date_order) if is_table else given, trades, not is_table
-    )
+    if not isinstance(given, dict | None):
+        given = read_dividends(given, job.date_order)
+    amounts = by_symbol(given or {}, trades)
     return {
         symbol: Series(
             np.array(sorted(own), "datetime64[D]"), np.array([own[day] for day in sorted(own)], float)

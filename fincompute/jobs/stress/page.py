@@ -9,9 +9,8 @@ import pandas as pd
 import xarray as xr
 
 from fincompute.core.errors import InputError
-from fincompute.jobs.var.tables import amount
 from fincompute.report.base import Report
-from fincompute.report.page import Chart, Page, Table, as_text, counted
+from fincompute.report.page import Chart, Page, Table, amount, as_text, counted
 
 MOST_GROUPS = 6
 """More would not fit across a table."""

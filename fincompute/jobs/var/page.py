@@ -11,10 +11,10 @@ from fincompute.core.errors import InputError
 from fincompute.jobs.var.history import stored_day, with_cases
 from fincompute.jobs.var.results import CASE, RISKS
 from fincompute.jobs.var.sections import BACKTEST, STRESS
-from fincompute.jobs.var.tables import amount, case_name, contributions_table, estimates_table, history_table
+from fincompute.jobs.var.tables import case_name, contributions_table, estimates_table, history_table
 from fincompute.report.base import Report
 from fincompute.report.opening import report_of
-from fincompute.report.page import Chart, Page, Table, as_text, percent, sentence
+from fincompute.report.page import Chart, Page, Table, amount, as_text, percent, sentence
 
 MOST_POSITIONS = 15
 MOST_DAYS = 5

@@ -8,15 +8,9 @@ import xarray as xr
 
 from fincompute.jobs.var.history import by_case
 from fincompute.jobs.var.results import RISKS
-from fincompute.report.page import as_text, formatted, percent
+from fincompute.report.page import amount, as_text, formatted, percent
 
 PARTS = {"es_spot_contribution": "of which spots", "es_vol_contribution": "and vols"}
-
-
-def amount(value: Any) -> str:
-    """Of currency: to cents, unless it is tiny or in the thousands."""
-    value = float(value)
-    return f"{value:,.{2 if abs(value) < 1000 else 0}f}" if abs(value) >= 1 else as_text(value + 0.0)
 
 
 def case_name(case: xr.Dataset) -> str:

@@ -9,10 +9,10 @@ import xarray as xr
 
 from fincompute.core.errors import InputError
 from fincompute.jobs.var.results import RISKS
-from fincompute.jobs.var.tables import amount, case_name
+from fincompute.jobs.var.tables import case_name
 from fincompute.jobs.var_backtest.results import BACKTEST, verdicts
 from fincompute.report.base import Report
-from fincompute.report.page import Chart, Page, Table, as_text, counted, formatted, sentence
+from fincompute.report.page import Chart, Page, Table, amount, as_text, counted, formatted, sentence
 from fincompute.risk.backtest.coverage import BASEL_DAYS
 
 TESTS = {
