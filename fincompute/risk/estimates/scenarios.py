@@ -9,7 +9,7 @@ from fincompute.risk.simulation.batches import HorizonLosses
 from fincompute.risk.slabs import SlabWorkspace, as_matrix, block_size, map_parts
 
 STRETCH = 1.1
-MOST_STRETCHED = 64
+MOST_STRETCHED = 128
 HIGHEST_ELASTICITY = 3.0
 
 
@@ -34,12 +34,18 @@ def tail_elasticity(losses: HorizonLosses, level: float) -> float:
     It is 1 for stocks, about 2 for short options, and 0 for a premium that is lost already.
     """
     simulation = losses.simulation
-    mass = (np.arange(MOST_STRETCHED) + 0.5) / MOST_STRETCHED * (1 - level)
-    trials = losses.worst.trials[np.searchsorted(losses.worst.mass, mass)]
+    weights = losses.worst.shortfall_weights(level)
+    # By their numbers, since devices rank near ties differently.
+    chosen = np.argsort(losses.worst.trials[: len(weights)])[:MOST_STRETCHED]
+    trials = losses.worst.trials[chosen]
     workspace = SlabWorkspace(CPU)
     shocks = simulation.scenarios.shocks(workspace, simulation.draws, workspace.numbered(trials))
     valuation = simulation.valuations[losses.horizon]
-    plain = float(position_losses(workspace, valuation, shocks).sum())
-    shocks *= STRETCH
-    stretched = float(position_losses(workspace, valuation, shocks).sum())
+
+    def tail_loss(shocks: Array) -> float:
+        totals = position_losses(workspace, valuation, shocks).sum(axis=1).ravel()
+        return float((totals[: len(chosen)] * weights[chosen]).sum())
+
+    plain = tail_loss(shocks)
+    stretched = tail_loss(shocks * STRETCH)
     return min(abs(stretched / plain - 1) / (STRETCH - 1), HIGHEST_ELASTICITY) if plain else 1.0

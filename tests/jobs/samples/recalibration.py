@@ -5,6 +5,7 @@ PRICES = "date,S0000\n2024-01-02,100\n2024-01-03,101\n2024-01-04,100.5"
 FILES = {
     "book.csv": "symbol,value\nS0000,100",
     "other.csv": "symbol,value\nS0001,100",
+    "book-2024-01-02.csv": "symbol,value\nS0000,100",
     "prices.csv": PRICES,
     "inbox/chain.csv": "",
     "another/chain.csv": "",
@@ -15,6 +16,7 @@ ACCEPTED = FITTING | {
     **{f"var.{name}": {"var": changes} for name, changes in var.ACCEPTED.items()},
     "var.portfolio": {"var": {"portfolio": "other.csv"}},
     "var.replay": {"var": {"replay": ["2024-01-03"]}},
+    "var.positions": {"var": {"portfolio": None, "positions": "book-2024-01-02.csv"}},
     "var.prices": {"var": {"prices": "prices.csv"}},
     "var.calibration_model": {"var": {"calibration_model": "heston"}},
     "inbox": {"inbox": "another"},
