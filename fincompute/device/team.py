@@ -5,7 +5,7 @@ so branch around them only on values that all members share. The GPU's versions 
 """
 
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any, SupportsIndex, cast
 
 import numpy as np
 from numba import types
@@ -33,7 +33,7 @@ A member gets the same indices in every loop, so it can read what it wrote at th
 
 
 @formula
-def unsigned(index: int) -> Any:
+def unsigned(index: SupportsIndex) -> Any:
     """A subscript that is known not to be negative, so that it is not tested for counting from the end."""
     return np.uint64(index)
 

@@ -15,7 +15,13 @@ from fincompute.montecarlo.grid import TimeGrid
 from fincompute.montecarlo.hooks import PayoffFunction
 from fincompute.montecarlo.outlook import Outlook
 from fincompute.montecarlo.payoffs import AMOUNTS, Claim
-from fincompute.montecarlo.smoothing import Sharpness, barrier_sharpness, note_sharpness, sharpness_of
+from fincompute.montecarlo.smoothing import (
+    Sharpness,
+    barrier_sharpness,
+    note_sharpness,
+    sharpness_of,
+    widths_on,
+)
 from fincompute.montecarlo.statistics import AUTOCALL, CASH_FLOWS
 from fincompute.montecarlo.valuing import ContractGroup, Payoffs
 from fincompute.montecarlo.views import View
@@ -122,10 +128,7 @@ class Groups:
             smooth = [view.smooth for view in valuation.views]
             for number, outlook in enumerate(self.outlooks):
                 if outlook.is_digital and any(smooth):
-                    scale = outlook.monitoring.underlying.size or outlook.claim.strike
-                    claims[number, smooth, -1] = sharpness_of(scale * outlook.digital_width(valuation.bump))[
-                        0
-                    ]
+                    claims[number, smooth, -1] = _digital_sharpness(outlook, valuation.bump)
             at_expiry = valuation.discounts[:, expiries[self.group_of]]
             claims[..., AMOUNTS] *= (at_expiry / at_expiry[0]).T[..., None]
         placed = np.empty(claims.shape, valuation.dtype)
@@ -212,6 +215,13 @@ def _schedule(outlook: Outlook, grid: TimeGrid, sharpness: Array) -> list[float]
         levels = map(outlook.distance_to, (observation.call_level, observation.coupon_barrier))
         fields += [date, *levels, observation.coupon, own]
     return fields
+
+
+def _digital_sharpness(outlook: Outlook, bump: float) -> float:
+    """In price, as its `Claim` has it."""
+    monitoring, claim, (model, _) = outlook
+    widths = widths_on(np.array([monitoring.tau]), model, bump)
+    return float(sharpness_of((monitoring.underlying.size or claim.strike) * widths)[0])
 
 
 def _sharpness(members: Sequence[Outlook], bump: float) -> Sharpness:

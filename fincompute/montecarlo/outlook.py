@@ -3,13 +3,9 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
-from fincompute.device.jit import Array
 from fincompute.montecarlo.contracts import Monitoring
 from fincompute.montecarlo.curve import Asset
 from fincompute.montecarlo.payoffs import Claim
-from fincompute.montecarlo.smoothing import widths_on
 from fincompute.montecarlo.statistics import (
     AUTOCALL,
     CLIPPED_RETURNS,
@@ -41,9 +37,6 @@ class Outlook(NamedTuple):
         """Whether its payoff jumps at a level on its dates. A continuous barrier's survival does not."""
         monitoring = self.monitoring
         return bool(monitoring.schedule or (monitoring.barrier and monitoring.dates))
-
-    def digital_width(self, bump: float) -> Array:
-        return widths_on(np.array([self.monitoring.tau]), self.asset.model, bump)
 
     def distance_to(self, level: float) -> float:
         return self.monitoring.underlying.distance(self.asset.curve.spot, level)

@@ -171,9 +171,8 @@ class Autocallable(Contract):
         watched = self._barrier_dates() if barrier and not hit else ()
         # A call at expiry only rules out the loss, so it can mostly be left out, which is one jump fewer.
         last_call = schedule[-1].call_level
-        if 0 < last_call <= barrier and (
-            hit or isinstance(self.knock_in, str)
-        ):  # every loss has then knocked in
+        is_known_at_expiry = hit or isinstance(self.knock_in, str)
+        if 0 < last_call <= barrier and is_known_at_expiry:  # every loss has then knocked in
             barrier, watched, hit = last_call, 1, False
         if last_call >= self.strike or (watched == 1 and last_call >= barrier) or not barrier:
             schedule[-1] = schedule[-1]._replace(call_level=math.inf)
