@@ -7,7 +7,7 @@ import numpy as np
 
 from fincompute.american.models import Pricer
 from fincompute.american.options import Vanillas
-from fincompute.american.pricing import GRID_BUMPS, RATE_BUMP, sensitivities, spot_bumps
+from fincompute.american.pricing import GRID_BUMPS, sensitivities, spot_bumps
 from fincompute.american.vols import implied_vols
 from fincompute.device.jit import Array
 from fincompute.models import Model
@@ -42,7 +42,7 @@ def at_implied_vols(pricer: Pricer, options: Vanillas, european: Mapping[str, Ar
 
 def on_grids(pricer: Pricer, options: Vanillas) -> dict[str, Array]:
     values = pricer.values_on_grids(options, greeks=True)
-    move = GRID_BUMPS * RATE_BUMP
+    move = GRID_BUMPS.rate
     shifts = np.repeat([move, -move], len(options.tau))
     higher, lower = pricer.values_on_grids(options.repeated(2), shifts, greeks=False).price.reshape(2, -1)
     vol = implied_vols(options, values.price, device=pricer.device)

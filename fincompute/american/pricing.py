@@ -5,7 +5,7 @@ expiry, and otherwise the boundary's integral equation. Arrays are on the host, 
 that is invalid, or that misses its tolerance, has NaN.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,13 +16,22 @@ from fincompute.device.base import CPU, Device
 from fincompute.device.jit import Array
 from fincompute.pde import TOLERANCE, CashDividends
 
-VOL_BUMP = 3e-4
-"""As a share of the vol."""
-RATE_BUMP = 2e-5
-SHORT_BUMP = 2e-3
-"""As a share of the total vol, for the spot, and of the time to the next date, for a theta."""
-GRID_BUMPS = 25
-"""A grid's price has small kinks, so its bumps are this many times as wide."""
+
+class Bumps(NamedTuple):
+    vol: Any
+    """As a share of the vol."""
+    rate: Any
+    short: Any
+    """As a share of the total vol, for the spot, and of the time to the next date, for a theta."""
+
+    @classmethod
+    def of(cls, options: Vanillas) -> "Bumps":
+        return cls(*np.where(options.sees_cash[:, None], GRID_BUMPS, SMOOTH_BUMPS).T)
+
+
+SMOOTH_BUMPS = Bumps(vol=3e-4, rate=2e-5, short=2e-3)
+GRID_BUMPS = Bumps(vol=0.02, rate=3e-3, short=0.05)
+"""A grid's price has small kinks, which wide bumps step over."""
 ROUNDING = 1e-14
 NO_ROWS = np.empty(0, int)
 
@@ -65,10 +74,10 @@ def sensitivities(
 ) -> Sensitivities:
     """Prices with their Greeks. Vega and rho are central differences. The arguments are those of `prices`."""
     count = len(vol)
-    width = np.where(options.sees_cash, GRID_BUMPS, 1)
-    higher = vol + width * VOL_BUMP * np.maximum(vol, 0.01)
+    bumps = Bumps.of(options)
+    higher = vol + bumps.vol * np.maximum(vol, 0.01)
     lower = np.maximum(2 * vol - higher, 0.0)
-    move = width * RATE_BUMP
+    move = bumps.rate
     bumped = options.repeated(5)._replace(rate=(options.rate + np.outer([0, 0, 0, 1, -1], move)).ravel())
     values = _value(bumped, np.concatenate([vol, higher, lower, vol, vol]), device, tolerance)
     price, at_higher_vol, at_lower_vol, at_higher_rate, at_lower_rate = values.price.reshape(5, count)
@@ -108,8 +117,7 @@ def _value(options: Vanillas, vol: Array, device: Device, tolerance: float) -> V
 
 def spot_bumps(options: Vanillas, vol: Array) -> Array:
     """For differences in the spot."""
-    width = np.where(options.sees_cash, GRID_BUMPS, 1)
-    return np.asarray(options.spot * width * SHORT_BUMP * np.clip(vol * np.sqrt(options.tau), 1e-3, 1.0))
+    return np.asarray(options.spot * Bumps.of(options).short * np.clip(vol * np.sqrt(options.tau), 1e-3, 1.0))
 
 
 def _quoted_slopes(
@@ -118,7 +126,7 @@ def _quoted_slopes(
     """Delta, gamma and theta with the yields held, where a grid's own would hold the yields without cash."""
     move = spot_bumps(options, vol)
     is_due = options.cash.due_by(options.tau) > 0
-    lapse = GRID_BUMPS * SHORT_BUMP * np.where(is_due, options.cash.tau, np.inf).min(axis=1)
+    lapse = GRID_BUMPS.short * np.where(is_due, options.cash.tau, np.inf).min(axis=1)
     lapses = np.outer([0, 0, 1, -1], lapse).ravel()
     bumped = options.repeated(4)
     bumped = bumped._replace(
