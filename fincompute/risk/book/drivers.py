@@ -28,13 +28,14 @@ class Drivers(NamedTuple):
     def of(cls, rows: Array, scale: float, drift: Array, vols: VolWeights, dtype: str) -> "Drivers":
         """Log returns are `scale` times these rows of the shocks, plus `drift`."""
         stocks = len(rows)
-        shape = stocks + len(vols.row), vols.row.shape[1]
+        terms = vols.row.shape[1]
+        shape = stocks + len(vols.row), terms | 1  # `drive` takes one term, and then pairs
         out = cls(np.zeros(shape, np.int64), np.zeros(shape, dtype), np.zeros(shape[0], dtype), stocks)
         out.row[:stocks, 0] = rows
         out.weight[:stocks, 0] = scale
         out.drift[:stocks] = drift
-        out.row[stocks:] = vols.row
-        out.weight[stocks:] = vols.weight
+        out.row[stocks:, :terms] = vols.row
+        out.weight[stocks:, :terms] = vols.weight
         return out
 
     def without_vols(self) -> "Drivers":
@@ -47,14 +48,20 @@ class Drivers(NamedTuple):
 def drive(drivers: Drivers, move: int, shocks: Array, out: Array) -> None:
     """One of the moves, in each of a slab's trials."""
     drift = drivers.drift[move]
+    row = drivers.row[move]
+    weight = drivers.weight[move]
+    first = shocks[row[0]]
+    first_weight = weight[0]
     for i in lanes(len(out)):
-        out[i] = drift
-    for term in range(drivers.row.shape[1]):
-        weight = drivers.weight[move, term]
-        if weight != 0:
-            shock = shocks[drivers.row[move, term]]
+        out[i] = drift + first_weight * first[i]
+    for term in range(1, len(row), 2):  # two at a time, which halves the passes
+        one = shocks[row[term]]
+        other = shocks[row[term + 1]]
+        one_weight = weight[term]
+        other_weight = weight[term + 1]
+        if one_weight != 0 or other_weight != 0:
             for i in lanes(len(out)):
-                out[i] += weight * shock[i]
+                out[i] += one_weight * one[i] + other_weight * other[i]
 
 
 @routine

@@ -16,6 +16,8 @@ from fincompute.risk.book.drivers import Drivers, convert, drive
 
 SCRATCH_ROWS = 4
 MILLS_32 = fitted(lambda t: np.polyval(MILLS, t), -1, 1, 10)
+FURTHEST_32 = np.float32(11)
+"""Standard deviations. Further out the density would be subnormal, which slows a CPU many times."""
 
 
 class OptionPositions(NamedTuple):
@@ -59,7 +61,7 @@ def _mills_32(inverse: Real) -> Real:
 def _share_32(distance: Real, total_vol: Real) -> Real:
     """At twice the vector width, with half the terms, and with one division for both tails."""
     half = np.float32(0.5)
-    near = quotient32(abs(distance), total_vol) - half * total_vol
+    near = min(quotient32(abs(distance), total_vol) - half * total_vol, FURTHEST_32)
     density = exp32(-half * near * near) * np.float32(PEAK_DENSITY)
     near_pivot = abs(near) + np.float32(PIVOT)
     far_pivot = near + total_vol + np.float32(PIVOT)
