@@ -100,7 +100,10 @@ def covered(book, model, seeds, truth=None, **settings):
     truth = run(trials=2**20, seed=10**6) if truth is None else truth
     results = [run(trials=2**14, seed=seed) for seed in range(seeds)]
     return np.array(
-        [[each[f"{name}_low"] <= truth[name] <= each[f"{name}_high"] for name in ("var", "es")] for each in results]
+        [
+            [each[f"{name}_low"] <= truth[name] <= each[f"{name}_high"] for name in ("var", "es")]
+            for each in results
+        ]
     )
 
 
@@ -113,4 +116,11 @@ def coverage():
         for place, risk in enumerate(("VaR", "shortfall")):
             shares = [100 * each[:, place].mean() for each in books]
             detail = f"the worst book {min(shares):.0f}% of {len(books[0])} seeds"
-            yield Figure(f"Importance sampling's 95% intervals of {risk} that cover: {name}", np.mean(shares), "%", 90, False, detail)
+            yield Figure(
+                f"Importance sampling's 95% intervals of {risk} that cover: {name}",
+                np.mean(shares),
+                "%",
+                90,
+                False,
+                detail,
+            )

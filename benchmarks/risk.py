@@ -15,7 +15,6 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 from scipy.linalg.blas import strmm
-from scipy.special import ndtr
 
 import fincompute as fc
 from benchmarks.harness import Figure, best_time, duration, market_data, run_command, speedup
@@ -154,16 +153,6 @@ def memory() -> Iterator[Figure]:
     yield peak_memory("Peak memory of 10,000 stocks, 64 factors, 2^17 trials", many, None)
 
 
-def numpy_option_var(book: pd.DataFrame, trials: int) -> float:
-    spot = 100 * np.exp(0.3 / np.sqrt(252) * np.random.default_rng(0).standard_normal(trials))
-    worth = np.zeros(trials)
-    for strike, tau, quantity in zip(book["strike"], book["tau"] - 1 / 252, book["quantity"], strict=True):
-        total_vol = 0.3 * np.sqrt(tau)
-        d = np.log(spot / strike) / total_vol + total_vol / 2
-        worth += quantity * (spot * ndtr(d) - strike * ndtr(d - total_vol))
-    return float(np.partition(worth, trials // 100)[trials // 100])
-
-
 def other_sizes() -> Iterator[Figure]:
     for stocks, trials in ((3, 2**20), (50, 2**20), (300, 2**17), (3000, 2**14)):
         values, factors = market(stocks)
@@ -171,12 +160,6 @@ def other_sizes() -> Iterator[Figure]:
         ours = best_time(partial(fc.value_at_risk, values, model, trials=trials, device="cpu"), budget=0.5)
         theirs = best_time(partial(numpy_var, values, model, trials), budget=0.5, warm=False)
         yield speedup(f"VaR, {stocks:,} stocks by {trials:,} trials", ours, theirs, "NumPy with trmm")
-    terms = {"strike": np.linspace(80, 120, 40), "tau": np.linspace(0.1, 1, 40), "quantity": [1, -1] * 20}
-    book = pd.DataFrame(terms).assign(symbol="A", kind="call", spot=100, vol=0.3)
-    ours = best_time(partial(fc.value_at_risk, book, fc.GBM(0.3), device="cpu"), budget=0.5)
-    yield speedup(
-        "VaR, 40 options by 2^20 trials", ours, once(partial(numpy_option_var, book, TRIALS)), "SciPy"
-    )
 
 
 def made_prices(stocks: int, days: int, seed: int = 0) -> pd.DataFrame:

@@ -76,7 +76,8 @@ class VolMarket(NamedTuple):
 def _interpolator(percent, tenors, log_strikes):
     """Linear in log strike, with the end segments extended, and in total variance between tenors."""
     by_strike, by_tenor = (
-        make_interp_spline(knots, np.eye(len(knots)), k=min(1, len(knots) - 1)) for knots in (log_strikes, tenors)
+        make_interp_spline(knots, np.eye(len(knots)), k=min(1, len(knots) - 1))
+        for knots in (log_strikes, tenors)
     )
 
     def vol_at(days, strike, tau):

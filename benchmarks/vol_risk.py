@@ -16,7 +16,11 @@ from benchmarks.harness import Figure, market_data
 from benchmarks.vol_books import MONTH, SURFACE_BOOKS, VolMarket, black, loss_ratios, made_market, straddles
 
 METHODS = ("surfaces", "index", "prices")
-INDEX_FILES = {"spx_vix.csv": ("SPX", "VIX"), "aapl_vxapl.csv": ("AAPL", "VXAPL"), "amzn_vxazn.csv": ("AMZN", "VXAZN")}
+INDEX_FILES = {
+    "spx_vix.csv": ("SPX", "VIX"),
+    "aapl_vxapl.csv": ("AAPL", "VXAPL"),
+    "amzn_vxazn.csv": ("AMZN", "VXAZN"),
+}
 INDEX_DAYS = int(os.environ.get("FINCOMPUTE_STUDY_DAYS", 1000))
 QUOTED_TENORS = {"3-day": 3, "1-week": 8, "1-month": 30, "3-month": 91, "12-month": 365}
 
@@ -25,7 +29,9 @@ def measure():
     if not (folder := market_data()):
         yield from one_day("a made surface", made_market(850), SURFACE_BOOKS, METHODS)
         return
-    tables = {path.name: pd.read_csv(path, index_col=0, parse_dates=True) for path in (folder / "prices").iterdir()}
+    tables = {
+        path.name: pd.read_csv(path, index_col=0, parse_dates=True) for path in (folder / "prices").iterdir()
+    }
     spx = tables["spx_vix.csv"]
     surface = VolMarket.of_surface(spx["SPX"], tables["spx_surface.csv"])
     surface = surface._replace(vols=surface.vols.join(spx["VIX"], how="outer"))
@@ -43,7 +49,9 @@ def verdicts(name, ratios, least=0.4):
     counts = ", ".join(f"{book} {(each > 1).sum()}" for book, each in ratios.items())
     days = len(next(iter(ratios.values())))
     worst = max(100 * (each > 1).mean() for each in ratios.values())
-    yield Figure(f"{name}: exceptions of the worst book", worst, "%", 2, True, f"in {days:,} forecasts: {counts}")
+    yield Figure(
+        f"{name}: exceptions of the worst book", worst, "%", 2, True, f"in {days:,} forecasts: {counts}"
+    )
     lowest = min(each.quantile(0.99) for each in ratios.values())
     yield Figure(f"{name}: the lowest 99th percentile of loss over VaR", lowest, "", least)
 
@@ -51,7 +59,9 @@ def verdicts(name, ratios, least=0.4):
 def one_day(name, market, books, methods, last=0):
     days = market.days(1)[-last:]
     for method in methods:
-        ratios = {book: loss_ratios(market, legs, days=days, vol_moves=method) for book, legs in books.items()}
+        ratios = {
+            book: loss_ratios(market, legs, days=days, vol_moves=method) for book, legs in books.items()
+        }
         yield from verdicts(f"{name}, by {method}", ratios)
 
 
@@ -64,10 +74,12 @@ def ten_days(markets):
 
 
 def on_quotes(folder, spx):
-    """Listed options are struck each day at the money, valued by that day's surface, and sold at the next mids."""
+    """Listed options are struck each day, valued by that day's surface, and sold at the next day's mids."""
     days = [pd.read_csv(path, parse_dates=["quotedate", "expiration"]) for path in sorted(folder.iterdir())]
     quotes = pd.concat(days).query("bid > 0").eval("mid = (bid + ask) / 2")
-    by_day = {date: own.set_index("optionroot") for date, own in quotes.groupby("quotedate") if date in spx.index}
+    by_day = {
+        date: own.set_index("optionroot") for date, own in quotes.groupby("quotedate") if date in spx.index
+    }
     with tempfile.TemporaryDirectory() as name:
         store = Path(name, "surfaces.zarr")
         fc.calibrate(folder, "surface", store=store, device="cpu")
@@ -85,9 +97,11 @@ def on_quotes(folder, spx):
         }
         pooled = pd.concat(ratios.values())
         counts = ", ".join(f"{book} {(each > 1).sum()}" for book, each in ratios.items() if (each > 1).any())
-        detail = f"{len(pooled)} forecasts of ten straddles; worst loss {pooled.max():.2f} of VaR; {counts or 'none'}"
+        detail = f"{len(pooled)} forecasts; worst loss {pooled.max():.2f} of VaR; {counts or 'none'}"
         target = None if method == "none" else 2
-        yield Figure(f"Real quotes, by {method}: exceptions", 100 * (pooled > 1).mean(), "%", target, True, detail)
+        yield Figure(
+            f"Real quotes, by {method}: exceptions", 100 * (pooled > 1).mean(), "%", target, True, detail
+        )
 
 
 def listed_straddles(by_day, closes, days, quantity):
@@ -101,7 +115,12 @@ def listed_straddles(by_day, closes, days, quantity):
         listed = today[today.index.isin(by_day[following].index) & (today["expiration"] > following)]
         wait = (listed["expiration"] - date).dt.days
         listed = listed[wait == wait.iloc[np.argmin(abs(wait - days))]]
-        legs = listed.assign(distance=abs(listed["strike"] - spot)).sort_values("distance").groupby("type").head(1)
+        legs = (
+            listed.assign(distance=abs(listed["strike"] - spot))
+            .sort_values("distance")
+            .groupby("type")
+            .head(1)
+        )
         tau = (legs["expiration"].iloc[0] - date).days / 365
         vol = legs["mid"].sum() / spot / np.sqrt(2 * tau / np.pi)
         hedge = -quantity * sum(black(leg.type, spot, leg.strike, tau, vol)[1] for leg in legs.itertuples())

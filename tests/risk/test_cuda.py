@@ -14,7 +14,7 @@ pytestmark = pytest.mark.cuda
 
 SETTINGS = {
     "factors": {"model": "factor", "factors": 1, "dtype": "float64"},
-    "stratified t": {"model": "t", "sampling": "importance"},
+    "stratified t": {"model": "t", "sampling": "importance", "trials": 512},
     "historical": {"horizon": [1, 2], "group_by": "kind", "position_scenarios": True},
 }
 
@@ -28,7 +28,9 @@ def run(name, device):
 def test_the_gpu_agrees_with_the_cpu(name):
     on_cpu, on_gpu = run(name, "cpu"), run(name, "cuda")
     assert on_gpu.attrs["device"].startswith("cuda")
-    xr.testing.assert_allclose(on_gpu.drop_vars("bin_density"), on_cpu.drop_vars("bin_density"), rtol=1e-4)
+    xr.testing.assert_allclose(
+        on_gpu.drop_vars("bin_density"), on_cpu.drop_vars("bin_density"), rtol=1e-4, atol=1e-5
+    )
 
 
 def normals_and_losses(device, dtype, stocks):

@@ -77,6 +77,12 @@ def test_a_future_has_no_value_and_only_its_gain_is_abroad():
     assert float(result["var"]) == pytest.approx(var_of(gains))
 
 
+def test_a_future_with_a_price_needs_no_history():
+    future = table("symbol,kind,quantity,multiplier,price\nESZ4,future,-2,50,6000\n")
+    ours, stock = (fc.value_at_risk(each, fc.GBM(0.2), trials=2**12) for each in (future, [-6e5]))
+    assert (ours["var"], ours["portfolio_value"]) == (stock["var"], 0)
+
+
 def test_a_foreign_option_is_its_local_price_times_the_rate():
     put = table("symbol,kind,quantity,strike,tau,vol,currency\nAWAY,put,10,95,0.5,0.3,EUR\n")
     result = fc.value_at_risk(put, prices=PRICES, vol_moves="none", **PLAIN)

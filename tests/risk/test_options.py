@@ -4,6 +4,9 @@ import pytest
 from scipy import stats
 
 import fincompute as fc
+from fincompute.market.portfolio import read_portfolio
+from fincompute.risk.book.marking import MarkedBook
+from fincompute.risk.book.moves import Moves
 from tests.risk.cases import SAMPLINGS, assert_agrees, heston_fit
 
 STRADDLE = [("A", "call", -100, 100, 0.2), ("A", "put", -100, 100, 0.2)]
@@ -41,7 +44,7 @@ def black_scholes(kind, spot, strike, tau, vol=0.3):
 
 
 def moved_vol(strike, tau, days, surprise, level, twist, skew):
-    """The rule from prices alone, as docs/vol-risk.md states it."""
+    """The rule from prices alone, as docs/option-risk.md states it."""
     left = max(tau - (days - 1) / 252, 2 / 365)
     scales = [0.25**0.4 * ((left + wait / 252) ** 0.6 - (wait / 252) ** 0.6) / left for wait in range(days)]
     moneyness = np.clip((np.log(strike / 100) - 0.03 * tau) / (0.3 * np.sqrt(tau)), -2, 2)
@@ -117,3 +120,48 @@ def test_a_calibrated_model_gives_each_strike_its_vol():
 def test_an_option_that_cannot_be_valued_is_named(terms, message):
     with pytest.raises(fc.InputError, match=message):
         fc.value_at_risk(book(STRADDLE, **terms), fc.GBM(0.3), date="2024-01-02")
+
+
+def american_book():
+    rows = [("A", "put", -100, 100, 0.5), ("A", "put", 50, 130, 1.0), ("A", "call", 30, 80, 0.1)]
+    return book(rows, vol=0.3, rate=0.08, dividend=[0, 0, 0.12], exercise="american")
+
+
+@pytest.mark.parametrize("scenarios", [5, 300], ids=["exactly", "from tables"])
+def test_american_options_are_revalued_as_their_pricer_would(scenarios):
+    held = american_book()
+    marked = MarkedBook(read_portfolio(held), np.array([100.0]), np.datetime64("2024-01-02"), {})
+    spot, vol = np.random.default_rng(0).standard_t(4, (2, 1, scenarios)) * [[[0.02]], [[0.04]]]
+    losses = marked.losses(Moves(spot, vol), days=2)
+    for option, ours in zip(held.itertuples(), losses, strict=True):
+        terms = {name: getattr(option, name) for name in ("strike", "kind", "rate", "dividend", "exercise")}
+        today = fc.price(fc.BlackScholes(0.3), spot=100, tau=option.tau, **terms)
+        then = [
+            fc.price(
+                fc.BlackScholes(0.3 * np.exp(move)),
+                spot=100 * np.exp(each),
+                tau=option.tau - 2 / 252,
+                **terms,
+            )
+            for each, move in zip(spot[0], vol[0], strict=True)
+        ]
+        np.testing.assert_allclose(
+            ours / option.quantity, today - np.array(then), atol=1e-5 if scenarios < 9 else 0.02
+        )
+
+
+def test_an_american_put_that_would_be_exercised_has_the_risk_of_the_stock():
+    put = book([("A", "put", -100, 250, 1.0)], spot=100, vol=0.3, rate=0.1, exercise="american")
+    ours, stock = (fc.value_at_risk(each, fc.GBM(0.3), trials=2**16) for each in (put, [1e4]))
+    assert float(ours["value"][0]) == pytest.approx(-15_000)
+    assert float(ours["var"]) == pytest.approx(float(stock["var"]), rel=2e-3)
+
+
+def test_an_american_options_price_implies_its_own_vol():
+    held = american_book().assign(spot=100)
+    given = fc.value_at_risk(held, fc.GBM(0.3), trials=2**12)
+    priced = held.drop(columns="vol").assign(price=given["value"].to_numpy() / held["quantity"])
+    implied = fc.value_at_risk(priced[:2], fc.GBM(0.3), trials=2**12)
+    assert float(implied["es"]) == pytest.approx(
+        float(fc.value_at_risk(held[:2], fc.GBM(0.3), trials=2**12)["es"]), rel=1e-4
+    )

@@ -25,7 +25,7 @@ def daily_surfaces(
     until: Any,
     most: int | None = None,
 ) -> list[Fitted]:
-    """In order of time, from a calibration's result or store. Of each symbol, at most so many of the latest."""
+    """In order of time, from a calibration's result or store, and at most the latest so many a symbol."""
     if isinstance(fits, xr.Dataset):
         rows = held_fits(fits).rows
         chosen = _last_of_days(rows, ~np.asarray(rows.get("superseded", False), bool), until, most)

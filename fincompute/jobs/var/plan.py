@@ -112,7 +112,7 @@ class VarJob(VarJobSettings):
     def _prepare(self, stored: StoredFits) -> tuple[MarkedBook, VarSetup, Work]:
         read = self._read()
         history = read.history
-        book, fits, repairs = marked_book(self, read, stored, self.memory + 1)
+        book, fits, repairs = marked_book(self, read, stored, self.memory + 1, self._market)
         for column in self.groupings:  # to refuse a wrong one now
             book.portfolio.grouping(column)
         setup = set_up(book, self._market(book.portfolio, history, fits), self)

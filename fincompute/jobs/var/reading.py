@@ -15,8 +15,9 @@ from fincompute.market.portfolio.dated import book_on, dated_books
 from fincompute.market.portfolio.exchange_rates import Rates, has_currencies, with_exchange_rates
 from fincompute.market.prices import PriceHistory, read_prices, symbols_in
 from fincompute.market.symbols import spelling_key
+from fincompute.risk import FactorModel
 from fincompute.risk.book.marking import MarkedBook
-from fincompute.risk.book.marks import mark_doubts, with_implied_vols
+from fincompute.risk.book.marks import mark_doubts, with_futures_exposures, with_implied_vols
 from fincompute.risk.book.spots import UnderlyingFit, newest_spots
 from fincompute.risk.markets.returns import LONGEST_CLOSURE
 from fincompute.risk.synthetic import garch_market, made_symbols
@@ -55,7 +56,7 @@ def read_with_prices(
     stock_ranks: Callable[[list[str]], Array] = by_alphabet,
     portfolio: Portfolio | None = None,
 ) -> PricedPortfolio:
-    """The job's portfolio or a given one, and its stocks' and exchange rates' prices, if any, up to a date."""
+    """The job's portfolio or a given one, and any prices of its stocks and exchange rates, up to a date."""
     portfolio = portfolio or in_one_currency(job, read_positions(job))
     source = garch_market(**dict(job.generated)) if job.generated else job.prices
     if source is not None and not portfolio.named:
@@ -134,7 +135,7 @@ def surfaces_of(job: PortfolioJob, stored: StoredFits) -> list[UnderlyingFit]:
 def by_underlying(
     fits: Iterable[UnderlyingFit], portfolio: Portfolio, date: str | None
 ) -> dict[str, UnderlyingFit]:
-    """Each one's newest up to a date, or else its earliest, under the portfolio's own spelling of its symbol."""
+    """Each one's newest up to a date, or else its earliest, under the portfolio's spelling of it."""
     known: dict[str, UnderlyingFit] = {}
     for fit in sorted(fits, key=lambda fit: np.datetime64(fit.time)):
         if (
@@ -153,14 +154,25 @@ class MarkedInput(NamedTuple):
     repairs: tuple[str, ...]
 
 
-def marked_book(job: PortfolioJob, read: PricedPortfolio, stored: StoredFits, days: int) -> MarkedInput:
-    """On the job's date, with the moves of its vols over the last so many days of its prices."""
+def marked_book(
+    job: PortfolioJob,
+    read: PricedPortfolio,
+    stored: StoredFits,
+    days: int,
+    market_of: Callable[..., Any] | None = None,
+) -> MarkedInput:
+    """On the job's date, with the moves of its vols over the last so many days of its prices.
+
+    Where `market_of(portfolio, history, fits)` is a model, exotics take their correlations from it.
+    """
     portfolio, history, as_written = read
     fits = by_underlying(job.fits or stored.newest, portfolio, job.date)
     spots, moment = newest_spots(portfolio, history, fits, job.date)
-    portfolio = with_implied_vols(portfolio, spots, moment, fits)
+    portfolio = with_implied_vols(with_futures_exposures(portfolio), spots, moment, fits)
     vols = vol_histories(job, portfolio, history, surfaces_of(job, stored), days)
-    book = MarkedBook(portfolio, spots, moment, fits, vols)
+    market = market_of(portfolio, history, fits) if market_of and portfolio.is_exotic.any() else None
+    covariance = market.covariance if isinstance(market, FactorModel) else None
+    book = MarkedBook(portfolio, spots, moment, fits, vols, history, covariance)
     book.as_written = as_written
     doubts = (
         *_unpriced(job.date, history, fits),

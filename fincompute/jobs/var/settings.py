@@ -60,9 +60,9 @@ class MarketHistory(Settings):
     date: Annotated[Day, KeyedIfSet] = None
     """Ignore the prices after this day."""
     vols: Annotated[InputPath | InMemory[pd.DataFrame] | None, KeyedIfSet] = None
-    """Daily implied vols, in columns such as VIX, AAA for 30 days, AAA 3m, or AAA 3m 95 for a strike of 95%."""
+    """Daily implied vols, in columns such as VIX, AAA for 30 days, AAA 3m, or AAA 3m 95 for a strike."""
     vol_index: Annotated[str | list[str] | None, KeyedIfSet] = None
-    """An underlying's vol index among the columns of vols or prices: AAA:VAAA, or AAA:VAAA3M:93d with its tenor."""
+    """An underlying and its vol index's column of vols or prices: AAA:VAAA, or with a tenor AAA:V3M:93d."""
     calibration: Annotated[StorePath | None, KeyedIfSet] = None
     """A store of daily surfaces, which value the options that have no vol and move all options' vols."""
     calibration_model: Annotated[str | None, KeyedIfSet] = None
@@ -253,7 +253,7 @@ class VarJobSettings(Sections, ReportedVar, PortfolioJob):
     """One number, a matrix or its file. With it, or without prices, vols are the portfolio's or the fits'."""
     # A value at risk's store is keyed on these even at their defaults.
     calibration: StorePath | None = None
-    """A store whose newest good fits value the options that have no vol. Its past surfaces move their vols."""
+    """A store whose newest good fits value the options that have no vol. Its surfaces move vols."""
     calibration_model: str | None = None
     """Which of that store's models to use."""
 

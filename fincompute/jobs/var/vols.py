@@ -1,5 +1,6 @@
 """Finding the best history of each underlying's vols: in a job's fits, its table of vols, or its prices."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -10,13 +11,14 @@ from fincompute.device.jit import Array
 from fincompute.jobs.var.settings import PortfolioJob
 from fincompute.market.portfolio import Portfolio
 from fincompute.market.prices import PriceHistory, read_prices, symbols_in
-from fincompute.market.symbols import listing
+from fincompute.market.symbols import listing, spelling_key
 from fincompute.market.vols import (
     INDEX_TENOR,
     VolColumn,
     known_indices,
     labelled_columns,
     named_indices,
+    read_vols,
     vol_columns,
 )
 from fincompute.risk.vols.history import VolHistory, values_on
@@ -41,9 +43,12 @@ def vol_histories(
     if history is None and (job.vols is not None or job.vol_index):
         raise InputError("A history of vols needs its underlyings' history too. Give prices.")
     tables = list(_tables(job, symbols, history)) if history else []
+    fits = defaultdict(list)
+    for fit in surfaces:
+        fits[fit.symbol.upper()].append(fit)
     histories = {}
     for symbol in symbols:
-        own = [fit for fit in surfaces if fit.symbol.upper() == symbol.upper()]
+        own = fits[symbol.upper()]
         sources: list[VolSource] = [FittedVols(own)] if own else []
         if history:
             dates = history.dates[-days:]
@@ -65,12 +70,12 @@ def vol_histories(
 def _tables(
     job: PortfolioJob, symbols: list[str], history: PriceHistory
 ) -> Iterator[tuple[PriceHistory, list[VolColumn]]]:
-    """Each set of columns that hold these underlyings' vols, with its table. Those that were named come first."""
+    """Each set of columns that hold these underlyings' vols, with its table. Named ones come first."""
     entries = [job.vol_index] if isinstance(job.vol_index, str) else job.vol_index or []
     named = list(named_indices(entries, symbols))
     if job.vols is not None:
-        table = read_prices(job.vols, date_order=job.date_order)
-        names = [name for name in table.symbols if not _is_price(table, name, history)]
+        table = read_vols(job.vols, job.date_order)
+        names = _without_prices(table, history)
         own = [column for column in named if column.name in names]
         named = [column for column in named if column not in own]
         labelled = list(labelled_columns(names, symbols))
@@ -80,9 +85,11 @@ def _tables(
         if not (labelled or indices):
             raise InputError(
                 f"{table.source} has no vols of {listing(symbols)}. Name a column for its underlying, as in "
-                f"{symbols[0]!r} for 30 days, '{symbols[0]} 3m' or '{symbols[0]} 3m 95', or name it in vol_index. "
-                f"It has {listing(table.symbols)}."
+                f"{symbols[0]!r} for 30 days, '{symbols[0]} 3m' or '{symbols[0]} 3m 95', or name it in "
+                f"vol_index. It has {listing(table.symbols)}."
             )
+        if not np.isin(table.dates, history.dates).any():
+            raise InputError(f"{table.source} and {history.source} have no day in common. Check their dates.")
         yield from ((table, indices), (table, labelled))
     if job.prices is not None:
         known = known_indices(symbols_in(job.prices, symbols), symbols)
@@ -95,10 +102,19 @@ def _unless_named(known: Iterable[VolColumn], named: list[VolColumn]) -> list[Vo
     return [column for column in known if all(column.symbol != each.symbol for each in named)]
 
 
-def _is_price(table: PriceHistory, name: str, history: PriceHistory) -> bool:
-    """One file may be given as both the prices and the vols."""
-    given = values_on(history.dates[-250:], table.dates, table.prices[:, table.symbols.index(name)])
-    return bool((np.isclose(history.prices[-250:], given[:, None]).mean(axis=0) > 0.5).any())
+def _without_prices(table: PriceHistory, history: PriceHistory) -> list[str]:
+    """Its columns, less those that repeat the history's, since one file may be given for both."""
+    closes = dict(zip(map(spelling_key, history.symbols), history.prices.T, strict=True))
+
+    def is_price(name: str, column: Array) -> bool:
+        given = values_on(history.dates, table.dates, column)
+        ratios = given / closes.get(spelling_key(name), np.nan)
+        ratios = ratios[~np.isnan(ratios)][-20:]  # earlier prices may have been adjusted for a split
+        return bool(len(ratios)) and bool(np.allclose(ratios, 1))
+
+    return [
+        name for name, column in zip(table.symbols, table.prices.T, strict=True) if not is_price(name, column)
+    ]
 
 
 def _tabulated(

@@ -43,7 +43,7 @@ def read_books(job: PortfolioJob, until: str | None) -> tuple[dict[np.datetime64
 
 
 def stored_surfaces(job: PortfolioJob) -> StoredFits:
-    """Each day's in the job's calibration. They are read here, since a worker may have no way to the store."""
+    """Each day's in the job's calibration. They are read here, since a worker may not reach the store."""
     if job.calibration is None:
         return StoredFits()
     from fincompute.jobs.calibration.surfaces import daily_surfaces  # slow to import
@@ -57,8 +57,8 @@ def stored_surfaces(job: PortfolioJob) -> StoredFits:
     surfaces = daily_surfaces(job.calibration, symbols, job.date) if symbols else []
     if symbols and not surfaces:
         raise InputError(
-            f"{job.calibration} has no good surfaces of {listing(books[-1].optioned or sorted(symbols))}. Calibrate "
-            "the model surface on each day's quotes, or leave calibration out."
+            f"{job.calibration} has no good surfaces of {listing(sorted(symbols))}. Calibrate the "
+            "model surface on each day's quotes, or leave calibration out."
         )
     return StoredFits(surfaces=surfaces)
 
@@ -73,5 +73,5 @@ def marked_on(
     history = history.select(book.symbols).up_to(day)
     spots, moment = newest_spots(book, history, {}, day)
     book = with_implied_vols(book, spots, moment, ())
-    doubts = mark_doubts(MarkedBook(book, spots, moment, {}, vols), history)
+    doubts = mark_doubts(MarkedBook(book, spots, moment, {}, vols, history), history)
     return replace(book, repairs=(*book.repairs, *doubts))

@@ -39,7 +39,7 @@ class Rates:
                 self._quotes.setdefault((pair[3:], pair[:3]), Quote(name, -1))
 
     def quotes(self, symbol: str) -> list[Quote]:
-        """Those whose product is a rate such as EURUSD: itself, its inverse, or two through a third currency."""
+        """Those whose product is this rate: itself, its inverse, or two through a third currency."""
         foreign, base = symbol[:3], symbol[3:]
         if direct := self._quotes.get((foreign, base)):
             return [direct]
@@ -76,7 +76,7 @@ def has_currencies(portfolio: Portfolio, base: str | None) -> bool:
 
 
 def with_exchange_rates(portfolio: Portfolio, base: str | None, rates: Rates) -> Portfolio:
-    """In the currency `base`, or else its own, with each foreign position tied to its rate if that is known."""
+    """In the currency `base`, or else its own, with each foreign position tied to its rate, if known."""
     portfolio = _in_base(portfolio, base)
     base = _major(portfolio.base_currency)
     major = np.array([_major(each) or base for each in portfolio.currency], object)
@@ -113,8 +113,8 @@ def _in_base(portfolio: Portfolio, base: str | None) -> Portfolio:
         if portfolio.needs_rates and not own:
             named = listing(sorted(set(portfolio.currency) - {""}))
             raise InputError(
-                f"The portfolio has {named}. Set currency to the one in which to count its risk, give all values "
-                "in one, or add a column 'fx rate to base' by which each row's are to be multiplied."
+                f"The portfolio has {named}. Set currency to the one in which to count its risk, give all "
+                "values in one, or add a column 'fx rate to base' by which each row's are to be multiplied."
             )
         return portfolio
     if (portfolio.rate_to_base == 1).all():
@@ -137,16 +137,16 @@ def _without_history(portfolio: Portfolio, is_still: Flags, currencies: list[str
     priced = list(set(portfolio.symbol[~np.isnan(portfolio.spot)]))
     if (faulty := is_still & np.isnan(portfolio.value) & ~np.isin(portfolio.symbol, priced)).any():
         raise InputError(
-            f"Position {portfolio.labels[faulty.argmax()]!r} is in another currency. Give the stock's price in "
-            "this row's currency as its 'spot', or add the exchange rate to the prices."
+            f"Position {portfolio.labels[faulty.argmax()]!r} is in another currency. Give the stock's price "
+            "in this row's currency as its 'spot', or add the exchange rate to the prices."
         )
     if currencies and base:
         remedy = f"Give prices with a column such as {currencies[0]}{base}"
     else:
         remedy = "Set currency to the book's own" if currencies else "Give each row's 'currency'"
     return (
-        f"Positions in {listing(currencies) or 'other currencies'} are counted at today's exchange rates, whose "
-        f"own risk is not measured. {remedy}"
+        f"Positions in {listing(currencies) or 'other currencies'} are counted at today's exchange rates, "
+        f"whose own risk is not measured. {remedy}"
     )
 
 
@@ -163,5 +163,5 @@ def _with_cash(portfolio: Portfolio, balances: list[tuple[str, float]]) -> Portf
         currency=np.array([each[:3] for each in symbols], object),
     )
     groups = {header: np.append(cells, [""] * len(names)) for header, cells in portfolio.groups.items()}
-    note = f"Cash in another currency does have the risk of its exchange rate, and is held as {listing(sorted(set(symbols)))}"
+    note = f"Foreign cash does have its exchange rate's risk, and is held as {listing(sorted(set(symbols)))}"
     return replace(joined([portfolio, rows]), groups=groups, repairs=(*portfolio.repairs, note))

@@ -94,7 +94,7 @@ class Portfolio:
 
     @cached_property
     def symbols(self) -> list[str]:
-        """The distinct symbols in order of appearance, then exotics' further underlyings, then exchange rates."""
+        """The distinct symbols in order, then exotics' further underlyings, and then exchange rates."""
         further = [symbol for exotic in self.exotic[self.is_exotic] for symbol in exotic.underlyings]
         return list(dict.fromkeys([*self.symbol, *further, *self.rate_symbol[self.is_foreign]]))
 

@@ -58,7 +58,7 @@ def read_prices(
         name = str(source)
     else:
         raise InputError(f"prices must be a file, a folder or a DataFrame, not {type(source).__name__}")
-    tables = _tables_of(source)
+    tables = daily_tables(source)
     keys = set(map(spelling_key, symbols or ()))
     layouts = [find_layout(table, keys) for table in tables]
     if not symbols:
@@ -83,10 +83,11 @@ def symbols_in(source: Any, held: Sequence[str]) -> list[str]:
         if set(held) <= set(names):
             return names
     keys = set(map(spelling_key, held))
-    return [symbol for table in _tables_of(source) for symbol in find_layout(table, keys).symbols.values()]
+    return [symbol for table in daily_tables(source) for symbol in find_layout(table, keys).symbols.values()]
 
 
-def _tables_of(source: Any) -> list[InputTable]:
+def daily_tables(source: Any) -> list[InputTable]:
+    """Those of a file, a folder, a glob or a DataFrame."""
     if hasattr(source, "columns"):
         return read_once(id(source), partial(_read_tables, [closes_of_frame(source)]))
     files = list_files(source)
@@ -128,7 +129,7 @@ def _series(
     keys = {place: key for place, name in layout.symbols.items() if (key := spelling_key(name)) in wanted}
     if not keys:
         return
-    times = _times(table, layout.date, date_order)
+    times = row_times(table, layout.date, date_order)
     if layout.price is None:
         yield from (PriceSeries(key, times, table.numbers(place)) for place, key in keys.items())
         return
@@ -166,7 +167,7 @@ def _letters(symbol: str) -> str:
     return column_key(unicodedata.normalize("NFKC", symbol))
 
 
-def _times(table: InputTable, column: int, date_order: DateOrder | None) -> Any:
+def row_times(table: InputTable, column: int, date_order: DateOrder | None) -> Any:
     try:
         times = table.times(column, date_order).clock
     except InputError as error:

@@ -90,7 +90,8 @@ class VarBacktest:
         if not len(days):
             raise InputError(
                 f"{history.source} has {len(history.dates)} days of prices, which leaves nothing to test "
-                f"after the first {first} returns. Give a longer history, or a smaller start."
+                f"after the first {first} returns. Give a longer history, or "
+                "run the backtest alone with a smaller start."
             )
         if self._unmarked.any() and not len(self.days):
             raise InputError(
@@ -110,7 +111,7 @@ class VarBacktest:
         holdings = self.holdings
         if self.rolls and len(holdings.books) == 1:
             [values], [quantities] = holdings.amounts(self.spells[:1])
-            gaps = np.flatnonzero(np.isnan(holdings.returns).any(axis=0)) if holdings.has_gaps else ()
+            gaps = np.flatnonzero(np.isnan(holdings.returns).any(axis=0)) if holdings.has_gaps else []
             first = (
                 int(np.searchsorted(self.days, gaps[-1] + self.settings.memory, "right")) if len(gaps) else 0
             )
@@ -121,7 +122,9 @@ class VarBacktest:
     def _can_mark(self, days: Array) -> Array:
         """An option with no vol of its own is held only while its history of vols has one."""
         can_mark = np.ones(len(days), bool)
-        books = self.holdings.book_of[self.holdings.spells_of(days)] if self.vols else ()
+        if not self.vols:
+            return can_mark
+        books = self.holdings.book_of[self.holdings.spells_of(days)]
         for number in np.unique(books):
             book = self.holdings.books[number]
             for symbol in self.vols.keys() & set(book.symbol[book.is_option & np.isnan(book.vol)]):
@@ -212,7 +215,9 @@ class VarBacktest:
             for rows in (slice(first, day + 1), slice(first, day + self.horizon + 1))
         )
         fits = {symbol: fit for symbol, vols in self.vols.items() if (fit := vols.fit_on(dates[day]))}
-        book = MarkedBook(portfolio, self.holdings.marks[stocks, day], dates[day] + CLOSE, fits, self.vols)
+        book = MarkedBook(
+            portfolio, self.holdings.marks[stocks, day], dates[day] + CLOSE, fits, self.vols, known
+        )
         [simulation] = set_up(book, known, self.settings).simulations
         simulations = [piloted(device, simulation, (seed + int(day)) % 2**63, [self.level])]
         [losses] = rank_losses(simulations, simulate_whole(device, simulations))
@@ -235,7 +240,7 @@ class VarBacktest:
 
     def _vol_repairs(self) -> Iterator[str]:
         if self._unmarked.any():
-            yield f"{self._unmarked.sum():,} days have no forecast, for want of vols for the options that have none"
+            yield f"{self._unmarked.sum():,} days have no forecast, since some options had no vol on them"
         starts, ends = self.history.dates[[self.days, self.days + self.horizon]]
         unseen = {
             symbol: len(starts) - self.vols.get(symbol, NO_HISTORY).shows(starts, ends).sum()
@@ -244,8 +249,8 @@ class VarBacktest:
         for count in sorted(set(unseen.values()) - {0}):
             yield (
                 f"For {count:,} of {len(starts):,} losses, no history shows how the vols of "
-                f"{listing([symbol for symbol in unseen if unseen[symbol] == count])} moved. They moved only as "
-                "the return implies, so those days do not test their risk. Give vols or a calibration"
+                f"{listing([symbol for symbol in unseen if unseen[symbol] == count])} moved. They moved "
+                "only as the return implies, so those days do not test their risk. Give vols or a calibration"
             )
 
     def repairs(self) -> Iterator[str]:

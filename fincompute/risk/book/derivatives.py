@@ -23,7 +23,8 @@ class Costly(Protocol):
     def worth(self, moves: Array, days: int) -> Array:
         """With a row a position. `moves` has a row for each of the `Drivers`, and a column a scenario."""
 
-    def tables(self, days: int) -> Tables: ...
+    def tables(self, days: int, reach: Array | None = None) -> Tables:
+        """`reach` is each driver's largest move, if that is known."""
 
 
 class Amounts(NamedTuple):

@@ -17,7 +17,7 @@ class VolWeights(NamedTuple):
 
 
 class Drivers(NamedTuple):
-    """A row a move: first the log return of each stock or exchange rate, and then the log change of each vol."""
+    """A row a move: the log return of each stock or exchange rate, and then the log change of each vol."""
 
     row: Array
     weight: Array

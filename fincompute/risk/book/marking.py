@@ -1,6 +1,6 @@
 """A portfolio at one moment's prices: what each position is worth, now and after any moves."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -11,16 +11,19 @@ from fincompute.core.errors import InputError
 from fincompute.device.jit import Array
 from fincompute.market.portfolio import Portfolio
 from fincompute.market.portfolio.positions import AT_HOME
+from fincompute.market.prices import PriceHistory
 from fincompute.market.symbols import listing
 from fincompute.montecarlo.curve import Calibrated
 from fincompute.risk.book.derivatives import Amounts, Costly, option_positions
 from fincompute.risk.book.drivers import Drivers, VolWeights
+from fincompute.risk.book.exotics import ExoticMarket, Exotics
 from fincompute.risk.book.moves import Moves
 from fincompute.risk.book.premiums import Premiums, may_pay_to_exercise, premiums_of
 from fincompute.risk.book.revaluation import StockPositions, Valuation, scenario_losses
 from fincompute.risk.book.terms import LEAST_VOL, NO_OPTIONS, option_terms
 from fincompute.risk.vols.history import VolHistory
 from fincompute.risk.vols.rule import TRADING_DAYS as TRADING_DAYS
+from fincompute.risk.vols.sources import VolPoints
 
 TAIL_DEVIATIONS = 2.33
 """A move of so many standard deviations is the normal's 99% quantile."""
@@ -36,7 +39,10 @@ class Sensitivities(NamedTuple):
 
 
 class MarkedBook:
-    """A portfolio marked to market. `spots` has an entry a symbol, NaN where none is needed."""
+    """A portfolio marked to market. `spots` has an entry a symbol, NaN where none is needed.
+
+    Only exotics need the `history`, for their past, and a given model's `covariance` of some of the stocks.
+    """
 
     def __init__(
         self,
@@ -45,6 +51,8 @@ class MarkedBook:
         moment: np.datetime64,
         fits: Mapping[str, Calibrated],
         vols: Mapping[str, VolHistory] = NO_HISTORIES,
+        history: PriceHistory | None = None,
+        covariance: Callable[[list[int]], Array] | None = None,
     ) -> None:
         if portfolio.needs_rates:
             portfolio = _converted(portfolio, spots)
@@ -85,16 +93,20 @@ class MarkedBook:
         )
         self.exposure = np.where(by_value, portfolio.value, portfolio.quantity * self.unit_value)
         """Each position's value, or a future's quantity times its price."""
-        self.value = np.where(portfolio.is_future, 0.0, self.exposure)
         self._quantity = np.divide(
             self.exposure, self.unit_value, out=portfolio.quantity.copy(), where=by_value
         )
 
         self.points = self._terms.points
-        """The vols on which the book depends: its plain options', in order."""
+        """The vols on which the book depends: its plain options' in order, and then its exotics'."""
         self.vol_row = self.row[self._option_places]
         """The stock of each of those vols."""
+        self._vol_position = self._option_places
         self._costly: list[Costly] = [self._premiums()] if len(self._exercisable) else []
+        if portfolio.is_exotic.any():
+            known = {symbol: spot for symbol, spot in zip(portfolio.symbols, spots, strict=True) if spot > 0}
+            self._add_exotics(ExoticMarket(moment, known, fits, history, covariance))
+        self.value = np.where(portfolio.is_future, 0.0, self.exposure)
 
     def _refuse(self, faulty: Array, remedy: str) -> None:
         if faulty.any():
@@ -107,7 +119,7 @@ class MarkedBook:
         self.unit_value[places] = self._terms.european_price
         self._refuse(
             self.portfolio.is_option & np.isnan(self.unit_value),
-            "needs a vol. Give a column 'vol' or 'price', a calibration of its underlying, or a history of vols",
+            "needs a vol. Give a column 'vol' or 'price', a calibration of its underlying, or its `vols`",
         )
         self._exercisable = np.flatnonzero(held.is_american & may_pay_to_exercise(self._terms))
         if len(self._exercisable):
@@ -118,6 +130,16 @@ class MarkedBook:
         places = self._option_places[own]
         drivers = np.array([self.row[places], self.stock_count + own, self.portfolio.rate_rows[places]])
         return Premiums(places, self._terms.take(own), self._quantity[places], drivers)
+
+    def _add_exotics(self, market: ExoticMarket) -> None:
+        exotics = Exotics(self.portfolio, market, self.stock_count + len(self.vol_row))
+        self.points = VolPoints(*map(np.append, self.points, exotics.points))
+        self.vol_row = np.append(self.vol_row, exotics.vol_row)
+        self._vol_position = np.append(self._vol_position, exotics.vol_position)
+        self._costly.append(exotics)
+        self.exposure[exotics.places] = exotics.worth(np.zeros((self.stock_count + len(self.vol_row), 1)), 0)[
+            :, 0
+        ]
 
     @property
     def currencies(self) -> dict[str, int]:
@@ -136,7 +158,7 @@ class MarkedBook:
                 terms = self._terms.take(own[self._option_places])
                 yield from filter(None, [fit.doubt(terms.tau, terms.strike, terms.spot)])
         if borrowed := sorted(set(held.symbol[lacks_vol]) - set(self._fits)):
-            yield f"Options with no vol, price or fit took theirs from the history of vols of {listing(borrowed)}"
+            yield f"Options with no vol took theirs from the history of vols of {listing(borrowed)}"
 
     def valuation(
         self,
@@ -195,7 +217,11 @@ class MarkedBook:
         exact = [each for each in self._costly if moves.shape[1] <= each.exact_scenarios]
         valuation = valuation._replace(
             options=valuation.options and valuation.options._replace(largest_move=np.float64(np.inf)),
-            tables=tuple(each.tables(days).astype("float64") for each in self._costly if each not in exact),
+            tables=tuple(
+                each.tables(days, np.abs(moves).max(axis=1)).astype("float64")
+                for each in self._costly
+                if each not in exact
+            ),
         )
         losses = scenario_losses(valuation, moves)
         for each in exact:
@@ -221,10 +247,10 @@ class MarkedBook:
         return Sensitivities((up - down) / (2 * move), (up + down) / move**2)
 
     def vegas(self) -> Array:
-        """The gain from a log change in each of the `points`."""
+        """The gain from a log change in each of the `points`. An exotic's share its gain evenly."""
         bumps = np.broadcast_to([-VOL_BUMP, VOL_BUMP], (len(self.vol_row), 2))
-        down, up = self.losses_given(np.zeros((self.stock_count, 2)), bumps)[self._option_places].T
-        vegas: Array = (down - up) / (2 * VOL_BUMP)
+        down, up = self.losses_given(np.zeros((self.stock_count, 2)), bumps)[self._vol_position].T
+        vegas: Array = (down - up) / (2 * VOL_BUMP * np.bincount(self._vol_position)[self._vol_position])
         return vegas
 
 

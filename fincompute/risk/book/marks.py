@@ -67,6 +67,15 @@ def with_implied_vols(
     return replace(portfolio, vol=vols, repairs=(*portfolio.repairs, *repairs))
 
 
+def with_futures_exposures(portfolio: Portfolio) -> Portfolio:
+    """A future that has a price of its own is exposed by that, and not by its symbol's newest."""
+    is_marked = portfolio.is_future & ~np.isnan(portfolio.quantity * portfolio.mark)
+    if not is_marked.any():
+        return portfolio
+    value = np.where(is_marked, portfolio.quantity * portfolio.mark, portfolio.value)
+    return replace(portfolio, value=value, quantity=np.where(is_marked, np.nan, portfolio.quantity))
+
+
 def mark_doubts(book: MarkedBook, history: PriceHistory | None) -> Iterator[str]:
     """A line for each position whose own price is not the market's. One that cannot be right is refused."""
     held = book.portfolio

@@ -6,7 +6,7 @@ from fincompute.device.jit import Array
 
 
 class Moves(NamedTuple):
-    """Each has a row for each of the portfolio's symbols, exchange rates included, and a column a scenario."""
+    """Each has a row for each of the portfolio's symbols, exchange rates too, and a column a scenario."""
 
     spot: Array
     """Log returns."""

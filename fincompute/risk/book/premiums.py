@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from fincompute.american import Vanillas
 
 VOL_NODES = 11
-SPOT_NODES = 65
+SPOT_NODES = 49
 
 
 def may_pay_to_exercise(terms: "OptionTerms | Vanillas") -> Array:
@@ -42,13 +42,12 @@ class Premiums:
         self._spot, self._vol, self._rate = drivers
 
     def worth(self, moves: Array, days: int) -> Array:
-        """At today's exchange rates, with a row an option. `moves` has a row a driver."""
         return self._worth(moves[self._spot], moves[self._vol], days)
 
-    def tables(self, days: int) -> Tables:
+    def tables(self, days: int, reach: Array | None = None) -> Tables:
         """An exercise boundary serves all the spots of one vol, so these lie side by side."""
-        vols = Axis.of_vols(self._vol)
-        spots = Axis.of_spots(self._spot, self._terms.vol, days)
+        vols = Axis.of_vols(self._vol, self._terms.tau, days).reaching(reach)
+        spots = Axis.of_spots(self._spot, self._terms.vol, days).reaching(reach)
         worth = self._worth(spots.nodes(SPOT_NODES)[:, None, :], vols.nodes(VOL_NODES)[:, :, None], days)
         return Tables(self.places, self._rate, vols, spots, worth)
 

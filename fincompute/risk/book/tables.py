@@ -10,9 +10,12 @@ from fincompute.device.precision import quotient
 from fincompute.device.team import lanes, unsigned
 from fincompute.market.portfolio.positions import AT_HOME
 from fincompute.risk.book.drivers import Drivers, convert, drive
-from fincompute.risk.vols.rule import LARGEST_MOVE, TRADING_DAYS
+from fincompute.risk.vols.rule import LARGEST_MOVE, TRADING_DAYS, tenor_scale
 
-VOL_WIDTH = 0.3
+REACH = 15
+"""Standard deviations of a move. A wider table would be less exact where trials lie."""
+USUAL_VOL_MOVE = 0.05
+LEAST_SPOT_REACH = 0.5
 LEAST_SPOT_VOL = 0.15
 
 
@@ -27,12 +30,21 @@ class Axis(NamedTuple):
 
     @classmethod
     def of_spots(cls, moves: Array, vols: Array, days: int) -> "Axis":
-        width = 3 * np.maximum(vols, LEAST_SPOT_VOL) * np.sqrt(max(days, 1) / TRADING_DAYS)
-        return cls(moves, width, np.maximum(3 * width, 1.0))
+        deviation = np.maximum(vols, LEAST_SPOT_VOL) * np.sqrt(max(days, 1) / TRADING_DAYS)
+        return cls(moves, 3 * deviation, np.clip(REACH * deviation, LEAST_SPOT_REACH, 1 + 6 * deviation))
 
     @classmethod
-    def of_vols(cls, moves: Array) -> "Axis":
-        return cls(moves, np.full(len(moves), VOL_WIDTH), np.full(len(moves), LARGEST_MOVE))
+    def of_vols(cls, moves: Array, tau: Array, days: int) -> "Axis":
+        deviation = USUAL_VOL_MOVE * tenor_scale(tau, days) * np.sqrt(max(days, 1))
+        reach = np.minimum(REACH * deviation, LARGEST_MOVE)
+        return cls(moves, reach / 3, reach)
+
+    def reaching(self, largest: Array | None) -> "Axis":
+        """Out to the largest moves of the `Drivers`, if those are known."""
+        if largest is None:
+            return self
+        reach = np.maximum(largest[self.move], self.width / 3)
+        return Axis(self.move, np.maximum(self.width, reach / 4), reach)
 
     def nodes(self, count: int) -> Array:
         """With a row a table. The middle one of an odd count is no move."""
@@ -58,14 +70,17 @@ class Tables(NamedTuple):
 
 @routine
 def _locate(axis: Axis, table: int, nodes: int, drivers: Drivers, shocks: Array, out: Array) -> None:
-    """Each trial's place among the nodes."""
+    """Each trial's place among the nodes: the one below, plus its share of the way to the next."""
     real = out.dtype.type
     drive(drivers, axis.move[table], shocks, out)
     width = axis.width[table]
     middle = real(0.5) * real(nodes - 1)
-    stretch = middle * quotient(axis.reach[table] + width, axis.reach[table])
+    unreached = middle * quotient(axis.reach[table] + width, axis.reach[table])  # an infinite move's place
     for i in lanes(len(out)):
-        out[i] = middle + min(max(stretch * quotient(out[i], abs(out[i]) + width), -middle), middle)
+        even = min(max(unreached * quotient(out[i], abs(out[i]) + width), -middle), middle)
+        below = real(min(int(middle + even), nodes - 2)) - middle
+        stretch = quotient(unreached - abs(below + real(1)), unreached - abs(even))
+        out[i] = middle + below + stretch * (even - below)
 
 
 @TeamKernel

@@ -64,7 +64,7 @@ def _neighbour_weights(tail: RankedTail, level: float) -> Array:
 def _mean_losses(
     device: Device, losses: HorizonLosses, weightings: list[Array], groups: Members | None
 ) -> tuple[Array, Array]:
-    """Weighted means over the worst trials, then the same with vols held still if there are any, and the errors.
+    """Weighted means over the worst trials, then the same with any vols held still, and the errors.
 
     The trials are made again, to spare memory.
     """

@@ -59,6 +59,13 @@ class FactorModel:
         vol: Array = np.sqrt(variance + self.specific_vol**2)
         return vol
 
+    def covariance(self, stocks: list[int]) -> Array:
+        """Of the yearly log returns of the stocks at these places."""
+        covariance: Array = self.loadings[stocks] @ self.loadings[stocks].T + np.diag(
+            self.specific_vol[stocks] ** 2
+        )
+        return covariance
+
     def select(self, symbols: Sequence[str]) -> "FactorModel":
         """The model of these stocks: by name or, if the model names none, by their order."""
         if self.symbols is None and len(symbols) != len(self.loadings):

@@ -79,7 +79,7 @@ def recentre(
     normals: Array,
     probabilities: Array,
 ) -> None:
-    """Move each trial to its centre, find the probability that its stratum stands for there, and scale the rows."""
+    """Move each trial to its centre, find the probability that it stands for, and scale the rows."""
     rows = normals[slab]
     centre = own[slab]
     distance = along[slab]

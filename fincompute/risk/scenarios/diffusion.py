@@ -32,7 +32,7 @@ FAR_DEVIATIONS = 4.0
 
 
 class DiffusionScenarios:
-    """Shocks are a year's. The normals are the factors', the stocks' own, the t's scale, and then the vols'."""
+    """Shocks are a year's. The normals are the factors', the stocks' own, the t's scale, and the vols'."""
 
     def __init__(self, model: FactorModel, dtype: str, vols: DiffusedVols | None = None) -> None:
         self.model = model
@@ -168,8 +168,7 @@ class DiffusionScenarios:
         return direction.astype(self.dtype)
 
     def rays(self, stocks: Array, direction: Array) -> Array:
-        """Unit vectors of normals: each way along the direction and these stocks' returns, and between each of
-        those and the noises of the vols."""
+        """Unit vectors along the direction and these stocks' returns, and between them and vols' noises."""
         returns = np.zeros((len(stocks), self._normals))
         for row, stock in zip(returns, stocks, strict=True):
             along = _unit(self._pull_back(1.0 * (np.arange(len(self.model.loadings)) == stock)))

@@ -116,7 +116,7 @@ class DiffusedVols(NamedTuple):
         return VolWeights(np.column_stack([layout.stock_rows[self.underlying], own]), weight)
 
     def exposures(self, book: MarkedBook, horizon: int, layout: "VolLayout") -> tuple[Array, Array]:
-        """The book's gains through its vols: from each of the `stocks`' shocks, and from each of the `normals`."""
+        """The book's gains through its vols: from the shock of each of the `stocks`, and from each normal."""
         gains = np.zeros((len(self.stocks), 2 + NOISES))
         np.add.at(
             gains, self.underlying, book.vegas()[:, None] * self.weights_at(book, horizon, layout).weight
@@ -141,9 +141,9 @@ def diffused_vols(book: MarkedBook, window: int) -> DiffusedVols:
 
 
 def fitted_days(book: MarkedBook, symbol: str, window: int) -> Array:
-    """The dates of the moves to which a diffusion's vols are fitted. They are none, if they would be too few."""
-    dates: Array = book.vols.get(symbol, NO_HISTORY).dates[1:]
-    dates = dates[dates <= book.day][-window:]
+    """The dates of the moves to which a diffusion's vols are fitted. None are, if too few are known."""
+    known = book.vols.get(symbol, NO_HISTORY).dates[1:]
+    dates: Array = known[known <= book.day][-window:]
     return dates if len(dates) >= FEWEST_FITTED else dates[:0]
 
 

@@ -102,8 +102,8 @@ def _diffusion_setup(book: MarkedBook, model: FactorModel, settings: VarSettings
     optioned = np.unique(book.vol_row)
     if settings.sampling == "importance" and len(optioned) > (most := stratum_count(trials) // STRATA_EACH):
         repairs += (
-            f"With {trials:,} trials, importance sampling can follow the options of {most} stocks, and the book "
-            f"has those of {len(optioned)}. So its sampling is plain",
+            f"With {trials:,} trials, importance sampling can follow the options of {most} stocks, and the "
+            f"book has those of {len(optioned)}. So its sampling is plain",
         )
     elif settings.sampling == "importance":
         with one_blas_thread():

@@ -1,7 +1,7 @@
 """The ways in which an option book can lose, found by valuing it along rays among the normals.
 
-A pilot's random trials miss a loss that is rare and large, such as a far short put's. So the rays fan out from
-each underlying's return towards each noise of its vols, and trials are centred wherever they are most lacking.
+A pilot's random trials miss a loss that is rare and large, such as a far short put's. So the rays fan out
+from each underlying's return towards each noise of its vols, and trials are centred where they lack most.
 """
 
 import itertools

@@ -79,7 +79,7 @@ class VolHistory:
         return shows
 
     def latest(self, day: np.datetime64) -> tuple[VolSource, Array] | None:
-        """The best of the sources that are freshest on a day, and its place for that day. None if all are old."""
+        """The best of the freshest sources on a day, and its place for that day. None if all are old."""
         places = [source.dates.searchsorted([day], "right") - 1 for source in self.sources]
         known = [(source, place) for source, place in zip(self.sources, places, strict=True) if place >= 0]
         ages = [day - source.dates[place[0]] for source, place in known]
