@@ -65,6 +65,7 @@ def mixing_of(correlation: Array) -> Array:
 def _mixing_of(entries: bytes, count: int) -> Array:
     """Each batch of a run asks again."""
     factor, _ = correlation_factor(np.frombuffer(entries).reshape(count, count))
+    factor = np.pad(factor, ((0, 0), (0, count - factor.shape[1])))  # a singular matrix needs fewer columns
     return np.asarray(factor / np.linalg.norm(factor, axis=1, keepdims=True))
 
 

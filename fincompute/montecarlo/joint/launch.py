@@ -24,7 +24,7 @@ from fincompute.montecarlo.task import PricingTask
 from fincompute.montecarlo.valuing import Payoffs
 from fincompute.montecarlo.walk import step_over_rows
 
-MOST_PASS_BYTES = 2**33
+MOST_PASS_BYTES = 2**32
 """What a GPU holds of one batch's paths at once."""
 MOST_SHARES = 16
 """Of a tile's draws."""
@@ -58,7 +58,7 @@ class JointLaunch:
         groups = len(self.task.groups.monitorings)
         tile_bytes = self._bytes(*WALKED) + groups * self._bytes(*OBSERVED) + self._drawn_bytes()
         room = max(1, MOST_PASS_BYTES // tile_bytes)
-        items = min(len(sums), room)
+        items = math.ceil(len(sums) / math.ceil(len(sums) / room))  # in even passes
         tiles = min(room // items, paths.item_paths // TILE)
         looks = items * tiles * groups * self.task.view_count
         scratch = self._scratch(self._slots(looks), walked=items * tiles, observed=items * tiles * groups)
