@@ -32,12 +32,14 @@ PRICES, VALUES, START, FLOOR, PIVOT, LOWER, UPPER, SHAPE, BACK, AHEAD, DRIFT_BAC
 They are a line's; the values as a step starts; what exercise pays; the factors of a step's matrix; the
 variance over the lane's own; and a node's `Weights`.
 """
-VARIANCE, DRIFT, SLOPE, OFFSET, STAGE_SLOPE, STAGE_OFFSET, EVENT, LEFT, ESCROW = range(FIELDS := 9)
+VARIANCE, DRIFT, SLOPE, OFFSET, STAGE_SLOPE, STAGE_OFFSET, EVENT, LEFT, ESCROW = range(9)
 """A lane's state.
 
 It is a stage's variance and drift; what exercise pays at the step's end, and at its first stage's; the event
 last passed, and the steps left to the next; and what the dividends passed take from today's spot.
 """
+ANGLE, PITCH, SPOT, CENTRE, CORE = range(9, FIELDS := 14)
+"""And where its nodes lie."""
 
 
 def solve_tiles(device: Device, launch: Launch, cells: int, table: LocalTable) -> Array:
@@ -83,19 +85,19 @@ def _lay_out(tile: Array, state: Array, rows: Array) -> None:
         for row in range(ROWS):
             for i in (0, 1, nodes, nodes + 1):
                 tile[i, row, lane] = 0.0
-        # The state lends its rows, so that the loop below reads its inputs by lane.
-        state[0, lane], state[1, lane] = angles_of(terms, nodes)
-        state[2, lane] = terms.spot
-        state[3, lane] = terms.centre
-        state[4, lane] = terms.core
+        state[ANGLE, lane], state[PITCH, lane] = angles_of(terms, nodes)
+        state[SPOT, lane] = terms.spot
+        state[CENTRE, lane] = terms.centre
+        state[CORE, lane] = terms.core
         state[EVENT, lane] = terms.last_event + 1
         state[LEFT, lane] = state[ESCROW, lane] = 0.0
     if not _is_tile(tile):
         return
     for i in range(1, nodes + 1):
         for lane in lanes(count):
-            angle = state[0, lane] + (i - 1) * state[1, lane]
-            tile[i, PRICES, lane] = node_price(state[2, lane], state[3, lane], state[4, lane], angle)
+            angle = state[ANGLE, lane] + (i - 1) * state[PITCH, lane]
+            price = node_price(state[SPOT, lane], state[CENTRE, lane], state[CORE, lane], angle)
+            tile[i, PRICES, lane] = price
     for i in range(2, nodes):
         for lane in lanes(count):
             before = tile[unsigned(i - 1), PRICES, lane]

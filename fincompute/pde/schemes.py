@@ -11,7 +11,7 @@ from fincompute.models import Bates, BlackScholes, Heston
 from fincompute.models.clock import CALENDAR, Clock
 from fincompute.models.model import Dynamics
 from fincompute.pde import one_factor, two_factors
-from fincompute.pde.local_table import NO_TABLE, LocalTable, tabulate
+from fincompute.pde.local_table import NO_TABLE, tabulate
 from fincompute.pde.problems import Problems
 from fincompute.pde.spans import Spread
 from fincompute.pde.terms import Launch
@@ -31,6 +31,9 @@ class Scheme:
     """Of the coarsest grid: in the price, and over an option's life."""
     vol: Any = 1.0
     """For `Problems`."""
+
+    def prepare(self, tau: float) -> None:
+        """For options that expire by then."""
 
     def spread(self, problems: Problems) -> Spread:
         raise NotImplementedError
@@ -72,14 +75,15 @@ class Local(Scheme):
         self.device = device
         self.model = model
         self.clock = model.surface.clock
-        self._horizon = 0.0
-        self._table: LocalTable | None = None
+        self._table = NO_TABLE
+
+    def prepare(self, tau: float) -> None:
+        self._table = self.device.put(tabulate(self.model, float(self.clock.at(tau))))
 
     def spread(self, problems: Problems) -> Spread:
         """The wings' vols may be several times that at the money."""
         readings = self.clock.at(problems.options.tau)
-        self._horizon = max(self._horizon, readings.max())
-        ends, totals, _ = self.model.surface.extended(self._horizon)
+        ends, totals, _ = self.model.surface.extended(readings.max())
         deviation = np.sqrt(np.interp(readings, ends, np.append(0.0, totals)))
         reach = DEVIATIONS * deviation + np.minimum(10 * deviation, 2.0)
         return Spread(0.7 * deviation, reach, moves_with_spot=True)
@@ -88,8 +92,6 @@ class Local(Scheme):
         return np.asarray(4e-7 * 4.0**level)
 
     def solve(self, launch: Launch) -> Array:
-        if self._table is None:
-            self._table = self.device.put(tabulate(self.model, self._horizon))
         return one_factor.solve_tiles(self.device, launch, self.cells, self._table)
 
 

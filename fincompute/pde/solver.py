@@ -37,7 +37,7 @@ class Solution(NamedTuple):
     ladder: Array
     """The values at each multiple of the spot, by option and multiple."""
     error: Array
-    """An estimate of how far the price, or a value on the ladder, may be off."""
+    """An estimate of how far the price may be off. Except under a surface, it covers the ladder too."""
     status: Array
     refinement: Array
     """How many times the grids were doubled. Give it to `solve`, and bumped prices share their grids."""
@@ -89,6 +89,7 @@ def solve(
         if len(places):
             live = problems if len(places) == count else problems.taken(places)
             given = None if refinement is None else np.full(count, refinement, float)[places]
+            scheme.prepare(live.options.tau.max())
             batch = Batch(scheme, live, NO_LADDER if isinstance(scheme, Local) else ladder)
             found, error[places], reached[places] = batch.refined(allowed[places], given)
             if isinstance(scheme, Local):

@@ -11,7 +11,7 @@ def by_quadrature(vol, spot, rate, dividend, payoff, tau, on_dates=(), dividends
     dates, on_date = on_dates or ((), None)
     dividends = dividends or {}
     x, pitch = np.linspace(-1, 1, NODES + 1, retstep=True)
-    reach = 8 * vol * np.sqrt(tau) + 0.3
+    reach = 11 * vol * np.sqrt(tau) + 0.3
     x, pitch = reach * x, reach * pitch
     prices = spot * np.exp(x)
     values = payoff(prices)
@@ -25,7 +25,8 @@ def by_quadrature(vol, spot, rate, dividend, payoff, tau, on_dates=(), dividends
         years = later - earlier
         mean = (rate - dividend - vol**2 / 2) * years
         density = np.exp(-((x + mean) ** 2) / (2 * vol**2 * years))
-        values = np.exp(-rate * years) * fftconvolve(values, density / density.sum(), "same")
+        padded = np.pad(values, NODES // 2, "edge")
+        values = np.exp(-rate * years) * fftconvolve(padded, density / density.sum(), "valid")
     return values[NODES // 2]
 
 

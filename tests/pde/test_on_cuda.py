@@ -33,6 +33,8 @@ MODELS = (0.3, SKEWED, JUMPY)
 def on_the_coarsest_grid(device):
     """The stand-in is slow."""
     schemes = [scheme_for(model, choose_device(device)) for model in MODELS]
+    for scheme in schemes:
+        scheme.prepare(0.3)
     batches = [Batch(each, Problems.of(OPTIONS, MARKET, each.vol), np.array([1.1])) for each in schemes]
     return [batch.results_at(0, np.arange(4)) for batch in batches]
 

@@ -150,6 +150,14 @@ def test_americans_with_dividends_are_quantlib_s(strike, kind):
     assert found.price == pytest.approx(option.NPV(), abs=1e-5 * SPOT)
 
 
+def test_dividends_take_a_spot_that_has_fallen_far_to_zero():
+    """QuantLib's grid stops short of 0, and its price is lower by 3e-4 of the spot."""
+    dividends = dict.fromkeys(np.arange(1, 12) / 4, 2.7)
+    exact = by_quadrature(0.6, SPOT, 0.0, 0.0, payoff_of(130, False), 2.9, (), dividends)
+    market = pde.Market(SPOT, cash_dividends=pde.CashDividends.of(dividends))
+    assert pde.solve(0.6, pde.Options(130, 2.9, False), market).price == pytest.approx(exact, abs=ALLOWED)
+
+
 def test_escrowed_dividends_leave_a_european_to_its_forward_on_a_fit_s_curve():
     nodes = np.array([0, 0.2, 0.5, 1.0])
     curve = Curve(SPOT, nodes, np.array([0, -0.01, -0.012, -0.05]), np.array([0, -0.004, -0.02, -0.05]))

@@ -47,12 +47,7 @@ class _Task(NamedTuple):
 def _refusal(request: Request) -> str:
     if not pde.can_solve(request.asset.model):
         return "takes only Black-Scholes, Heston, Bates or a surface's local vol"
-    other = next((each for each in request.contracts if not isinstance(each, SOLVED)), None)
-    if other is None and request.contracts:
-        return ""
-    return "takes European, digital, barrier, Bermudan and American options only" + (
-        f", not {other.name}" if other else ""
-    )
+    return request.refusal_beyond(SOLVED, "European, digital, barrier, Bermudan and American")
 
 
 def _is_preferred(request: Request) -> bool:
@@ -98,14 +93,15 @@ def _solve_all(request: Request, task: _Task, seconds_each: float, checkpoints: 
     batches = Cut(left, size_of, lambda places: contracts[places.start : places.stop])
     solve = partial(_solve, task)
     yield Round("Solving", solve, batches, combine, task.device, is_threaded=True, activity="solving")
-    return _dataset(
-        request, task, {name: np.concatenate([each[name] for each in parts]) for name in parts[0]}
-    )
+    columns = {name: np.concatenate([each[name] for each in parts]) for name in parts[0]}
+    return _dataset(request, task, columns)
 
 
 def _as_options(contracts: Sequence[Contract], spot: float) -> tuple[pde.Options, Array]:
     """Each contract is so many of an option on the price itself. A fixed payment is a digital struck at 0."""
     rows = []
+    dates = []
+    amounts = []
     for contract in contracts:
         monitoring, claim = contract.terms([spot])
         [initial] = monitoring.underlying.initial
@@ -123,11 +119,11 @@ def _as_options(contracts: Sequence[Contract], spot: float) -> tuple[pde.Options
             knocks_in=monitoring.statistic == KNOCK_IN,
             rebate=initial * claim.rebate,
         )
-        rows.append(
-            (option, monitoring.times() if has_dates else None, claim.cash if is_digital else 1 / initial)
-        )
-    options, dates, amounts = zip(*rows, strict=True)
-    return pde.Options(*map(np.array, zip(*options, strict=True)))._replace(dates=dates), np.array(amounts)
+        rows.append(option)
+        dates.append(monitoring.times() if has_dates else None)
+        amounts.append(claim.cash if is_digital else 1 / initial)
+    columns: list[Any] = [np.array(column) for column in zip(*rows, strict=True)]
+    return pde.Options(*columns)._replace(dates=dates), np.array(amounts)
 
 
 def _solve(task: _Task, contracts: Sequence[Contract]) -> dict[str, Array]:
@@ -161,9 +157,8 @@ def _dataset(request: Request, task: _Task, columns: dict[str, Any]) -> xr.Datas
     horizon = max(contract.tau for contract in request.contracts)
     made_by = market_attrs(request.asset, horizon, request.settings.cash_dividends)
     made_by |= {"method": "pde", "tolerance": task.tolerance, "device": devices, "version": __version__}
-    return PRICES.dataset(
-        columns, made_by | origin.attrs, squeezed=CONTRACT if request.settings.is_single else ()
-    )
+    squeezed = CONTRACT if request.settings.is_single else ()
+    return PRICES.dataset(columns, made_by | origin.attrs, squeezed=squeezed)
 
 
 FINITE_DIFFERENCES: Method = Method("the finite-difference solver", _refusal, _rounds, _work, _is_preferred)

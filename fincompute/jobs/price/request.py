@@ -40,6 +40,13 @@ class Request(NamedTuple):
         """Whether a setting was given that only Monte Carlo has."""
         return any(getattr(self.simulation, name) is not None for name in PATH_SETTINGS)
 
+    def refusal_beyond(self, styles: tuple[type, ...], named: str) -> str:
+        """That of a method which takes only these contracts, so named."""
+        other = next((each for each in self.contracts if not isinstance(each, styles)), None)
+        if other is None and self.contracts:
+            return ""
+        return f"takes {named} options only" + (f", not {other.name}" if other else "")
+
 
 class Method(NamedTuple):
     title: str

@@ -31,21 +31,14 @@ class _Market(NamedTuple):
     device: DeviceName
 
 
-def _other_than(request: Request, styles: tuple[type, ...], named: str) -> str:
-    other = next((each for each in request.contracts if not isinstance(each, styles)), None)
-    if other is None and request.contracts:
-        return ""
-    return f"takes {named} options only" + (f", not {other.name}" if other else "")
-
-
 def _fourier_refusal(request: Request) -> str:
-    return _other_than(request, (European,), "European") or _cash_refusal(request, ())
+    return request.refusal_beyond((European,), "European") or _cash_refusal(request, ())
 
 
 def _implied_vol_refusal(request: Request) -> str:
     if not isinstance(request.asset.model, Model | LocalVol):
         return "takes no stochastic-local vol"
-    other = _other_than(request, (European, American), "European and American")
+    other = request.refusal_beyond((European, American), "European and American")
     return other or _cash_refusal(request, (BlackScholes,))
 
 
