@@ -107,7 +107,7 @@ def test_refusals_name_a_method_that_works():
 
 def test_a_stopped_run_resumes_with_the_same_result(tmp_path, monkeypatch):
     monkeypatch.setattr(cutting, "LONGEST_SECONDS", 0.0)  # a contract a batch
-    given = {"model": BS, "contract": CONTRACTS, "method": "pde", "greeks": True, **MARKET}
+    given = {"model": SPX, "contract": CONTRACTS, "method": "pde", "greeks": True, **MARKET}
     job = PriceJob.checked(given | {"store": tmp_path / "prices.zarr"})
     with pytest.raises(KeyboardInterrupt):
         run_job(job, progress=interrupt_after(2))
@@ -115,7 +115,7 @@ def test_a_stopped_run_resumes_with_the_same_result(tmp_path, monkeypatch):
     resumed = run_job(job, progress=lambda _message, count, _total: done.append(count))
     assert max(done) == 3
     monkeypatch.undo()
-    xr.testing.assert_equal(resumed, solved(BS, CONTRACTS, greeks=True))
+    xr.testing.assert_equal(resumed, solved(SPX, CONTRACTS, greeks=True))
 
 
 def test_the_command_a_job_file_and_a_report(tmp_path, capsys):

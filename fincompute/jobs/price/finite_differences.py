@@ -40,7 +40,8 @@ class _Task(NamedTuple):
 
     @property
     def checkpoint(self) -> Checkpoint:
-        names = ("price", "error", "status", "device", *self.greeks, *["model_vega"] * bool(self.greeks))
+        greeks = ("model_vega" if name == "vega" else name for name in self.greeks)
+        names = ("price", "error", "status", "device", *greeks)
         return Checkpoint("solved", dict.fromkeys(names, CONTRACT))
 
 
@@ -142,7 +143,6 @@ def _solve(task: _Task, contracts: Sequence[Contract]) -> dict[str, Array]:
     if "vega" in task.greeks:
         up, down = vol_shifts(task.asset, VOL_BUMP)
         values["model_vega"] = (price(vol=up) - price(vol=down)) / (up - down)
-        values["vega"] = values["model_vega"] / implied_vol_slopes([task.asset], 0, contracts)
     if "rho" in task.greeks:
         values["rho"] = (price(rate=RATE_BUMP) - price(rate=-RATE_BUMP)) / (2 * RATE_BUMP)
     labels = {"status": found.status, "device": np.full(len(contracts), device.label)}
@@ -152,6 +152,8 @@ def _solve(task: _Task, contracts: Sequence[Contract]) -> dict[str, Array]:
 def _dataset(request: Request, task: _Task, columns: dict[str, Any]) -> xr.Dataset:
     origin = request.origin
     devices = ", ".join(dict.fromkeys(columns.pop("device").tolist()))
+    if "vega" in task.greeks:  # not by batch, since the Fourier pricer's rounding would follow the cut
+        columns["vega"] = columns["model_vega"] / implied_vol_slopes([task.asset], 0, request.contracts)
     columns["status"] = origin.statuses(columns["status"])
     columns["description"] = [contract.describe() for contract in request.contracts]
     horizon = max(contract.tau for contract in request.contracts)
