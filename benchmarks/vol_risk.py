@@ -4,9 +4,8 @@ A vol index's history is cut to its last `FINCOMPUTE_STUDY_DAYS` (1,000) forecas
 """
 
 import os
-import tempfile
 from functools import partial
-from pathlib import Path
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -14,6 +13,7 @@ import pandas as pd
 import fincompute as fc
 from benchmarks.harness import Figure, market_data
 from benchmarks.vol_books import MONTH, SURFACE_BOOKS, VolMarket, black, loss_ratios, made_market, straddles
+from fincompute.market.portfolio import read_portfolio
 
 METHODS = ("surfaces", "index", "prices")
 INDEX_FILES = {
@@ -22,7 +22,7 @@ INDEX_FILES = {
     "amzn_vxazn.csv": ("AMZN", "VXAZN"),
 }
 INDEX_DAYS = int(os.environ.get("FINCOMPUTE_STUDY_DAYS", 1000))
-QUOTED_TENORS = {"3-day": 3, "1-week": 8, "1-month": 30, "3-month": 91, "12-month": 365}
+QUOTED_BOOKS = SURFACE_BOOKS | straddles(_3d=3 / 365, _1w=7 / 365, _1m=MONTH)
 
 
 def measure():
@@ -74,59 +74,68 @@ def ten_days(markets):
 
 
 def on_quotes(folder, spx):
-    """Listed options are struck each day, valued by that day's surface, and sold at the next day's mids."""
+    """Listed options are struck each day, valued by that day's surface, and sold at the next day's mids.
+
+    The quotes were not taken at the index's close, so hedges are traded at the spot that the quotes imply.
+    The days are few, so the books are counted together.
+    """
     days = [pd.read_csv(path, parse_dates=["quotedate", "expiration"]) for path in sorted(folder.iterdir())]
-    quotes = pd.concat(days).query("bid > 0").eval("mid = (bid + ask) / 2")
-    by_day = {
-        date: own.set_index("optionroot") for date, own in quotes.groupby("quotedate") if date in spx.index
+    quotes = pd.concat(days).query("bid > 0").eval("mid = (bid + ask) / 2").set_index("optionroot")
+    by_day = dict(iter(quotes.groupby("quotedate")))
+    overnight = {
+        date: by_day[date]
+        .assign(later=by_day[following]["mid"])
+        .dropna(subset="later")
+        .query(f"expiration > '{following}'")
+        for date, following in pairwise(spx.index)
+        if date in by_day and following in by_day
     }
-    with tempfile.TemporaryDirectory() as name:
-        store = Path(name, "surfaces.zarr")
-        fc.calibrate(folder, "surface", store=store, device="cpu")
-        surfaces = fc.open_results(store)
-    run = partial(fc.backtest_var, prices=spx[: max(by_day)], fits=surfaces, device="cpu")
-    books = {
-        f"{side} {tenor}": listed_straddles(by_day, spx["SPX"], days, quantity)
-        for tenor, days in QUOTED_TENORS.items()
-        for side, quantity in (("long", 1), ("short", -1))
-    }
-    for method in ("none", "auto", *METHODS):
+    surfaces = fc.calibrate(folder, "surface", device="cpu")
+    prices = spx[: max(by_day)]
+    fits = [
+        fc.fitted_model(surfaces.isel(snapshot=row)) for row in np.flatnonzero(surfaces["status"] == "ok")
+    ]
+    spots = pd.Series({pd.Timestamp(fit.time).normalize(): fit.spot for fit in fits}, name="SPX")
+    spots = spots[spots.index.isin(spx.index)]
+    books = {name: listed(overnight, spots, book) for name, book in QUOTED_BOOKS.items()}
+    for method in ("none", *METHODS):
+        run = partial(
+            fc.backtest_var, prices=prices, fits=fits, vol_moves=method, last=len(by_day), device="cpu"
+        )
         ratios = {
-            book: (-profit / run(positions=positions, vol_moves=method)["var"].to_series()).dropna()
+            book: (-profit / run(positions=positions)["var"].to_series()).dropna()
             for book, (positions, profit) in books.items()
         }
         pooled = pd.concat(ratios.values())
-        counts = ", ".join(f"{book} {(each > 1).sum()}" for book, each in ratios.items() if (each > 1).any())
-        detail = f"{len(pooled)} forecasts; worst loss {pooled.max():.2f} of VaR; {counts or 'none'}"
+        broken = ", ".join(f"{book} {(each > 1).sum()}" for book, each in ratios.items() if (each > 1).any())
+        detail = f"{len(books)} books on {len(overnight)} days: {broken or 'none'}"
         target = None if method == "none" else 2
+        name = f"Real quotes, by {method}"
+        yield Figure(f"{name}: exceptions", 100 * (pooled > 1).mean(), "%", target, True, detail)
+        safest = min(ratios, key=lambda book: ratios[book].max())
+        detail = f"at the least, {safest} reaches {ratios[safest].max():.2f}"
         yield Figure(
-            f"Real quotes, by {method}: exceptions", 100 * (pooled > 1).mean(), "%", target, True, detail
+            f"{name}: the 99th percentile of loss over VaR", pooled.quantile(0.99), "", 0.4, False, detail
         )
 
 
-def listed_straddles(by_day, closes, days, quantity):
-    """The positions on each day that has quotes on the next, and their profits."""
-    rows, profits = [], {}
-    for date, today in by_day.items():
-        following = closes.index[closes.index.get_loc(date) + 1]
-        if following not in by_day:
-            continue
-        spot = closes[date]
-        listed = today[today.index.isin(by_day[following].index) & (today["expiration"] > following)]
-        wait = (listed["expiration"] - date).dt.days
-        listed = listed[wait == wait.iloc[np.argmin(abs(wait - days))]]
-        legs = (
-            listed.assign(distance=abs(listed["strike"] - spot))
-            .sort_values("distance")
-            .groupby("type")
-            .head(1)
-        )
-        tau = (legs["expiration"].iloc[0] - date).days / 365
-        vol = legs["mid"].sum() / spot / np.sqrt(2 * tau / np.pi)
-        hedge = -quantity * sum(black(leg.type, spot, leg.strike, tau, vol)[1] for leg in legs.itertuples())
-        rows += [(date, leg.type, quantity, leg.strike, leg.expiration) for leg in legs.itertuples()]
-        rows.append((date, "stock", hedge, None, None))
-        gain = (by_day[following]["mid"][legs.index] - legs["mid"]).sum()
-        profits[following] = quantity * gain + hedge * (closes[following] - spot)
-    positions = pd.DataFrame(rows, columns=["date", "kind", "quantity", "strike", "expiry"])
-    return positions.assign(symbol=closes.name), pd.Series(profits)
+def listed(overnight, spots, book):
+    """The nearest listed options to a book's on each day, and their profits."""
+    positions, profits = {}, {}
+    for date, quotes in overnight.items():
+        spot, later = spots[date:][:2]
+        years = (quotes["expiration"] - date).dt.days.to_numpy() / 365
+        rows, profit, hedge = [], 0, 0
+        for kind, quantity, strike, tau in book.legs:
+            distance = 1e3 * abs(years - tau) + abs(quotes["strike"].to_numpy() / spot - strike)
+            place = np.argmin(np.where(quotes["type"] == kind, distance, np.inf))
+            option = quotes.iloc[place]
+            terms = {"spot": spot, "strike": option["strike"], "tau": years[place], "kind": kind}
+            vol = fc.implied_vol(option["mid"], **terms)
+            hedge -= book.is_hedged * quantity * black(vol=vol, **terms)[1]
+            profit += quantity * (option["later"] - option["mid"])
+            rows.append((kind, quantity, option["strike"], option["expiration"]))
+        held = pd.DataFrame([*rows, ("stock", hedge)], columns=["kind", "quantity", "strike", "expiry"])
+        positions[date] = read_portfolio(held.assign(symbol=spots.name))
+        profits[spots[date:].index[1]] = profit + hedge * (later - spot)
+    return positions, pd.Series(profits)

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,6 +78,13 @@ class VolColumns(NamedTuple):
     vols: Floats
     """Fractions, with a row a date, and NaN where there is none."""
 
+    @property
+    def is_stale(self) -> Flags:
+        """Whether each day only repeats the two before it, as vols that were filled forward do."""
+        repeats = np.append(False, ~(np.abs(np.diff(self.vols, axis=0)) > 0).any(axis=1))
+        repeats &= np.roll(~np.isnan(self.vols).all(axis=1), 1)
+        return np.asarray(repeats & np.roll(repeats, 1))
+
     def part(self, days: Flags, columns: Flags) -> "VolColumns":
         vols = self.vols[days][:, columns]
         return VolColumns(
@@ -86,6 +94,14 @@ class VolColumns(NamedTuple):
 
 def read_vols(source: Any, date_order: DateOrder | None) -> PriceHistory:
     """A column a series, as prices are read. A table with a row a vol gets columns such as `AAA 3m 95`."""
+    try:
+        table = _read_vols(source, date_order)
+    except InputError as error:
+        raise InputError(f"The vols cannot be read. {error}") from None
+    return replace(table, source="The DataFrame of vols") if hasattr(source, "columns") else table
+
+
+def _read_vols(source: Any, date_order: DateOrder | None) -> PriceHistory:
     tables = daily_tables(source)
     if not all(table.find(*VOL) is not None and _labels(table) for table in tables):
         return read_prices(source, date_order=date_order)

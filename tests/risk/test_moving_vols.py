@@ -158,6 +158,11 @@ def test_each_day_takes_the_best_source_and_the_result_says_which():
     assert risk(vol_moves="none").attrs["repairs"] == ["Vols were held still, so their risk is not measured"]
 
 
+def test_an_index_that_was_filled_forward_does_not_hold_vols_still():
+    stale = INDEX.mask(np.arange(len(INDEX)) >= 120).ffill()
+    assert "with VIX on 100 of 599 past days" in risk(vols=stale).attrs["vol_moves"][0]
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

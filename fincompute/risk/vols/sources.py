@@ -84,7 +84,7 @@ def _along_smile(strikes: Array, vols: Array, log_strike: Array) -> Array:
 
 def tabulated_sources(columns: VolColumns, spots: Array) -> list[TabulatedVols]:
     """One for each common pattern of missing cells, the fullest first. `spots` are of the same dates."""
-    is_given = ~np.isnan(columns.vols) & ~np.isnan(spots)[:, None]
+    is_given = ~np.isnan(columns.vols) & ~(np.isnan(spots) | columns.is_stale)[:, None]
     patterns, counts = np.unique(is_given[is_given.any(axis=1)], axis=0, return_counts=True)
     common = patterns[np.argsort(-counts, kind="stable")[:MOST_PATTERNS]]
     sources = []
