@@ -12,6 +12,9 @@ from fincompute.core.errors import InputError
 EARLIEST = pd.Timestamp.min.to_datetime64()
 LATEST = pd.Timestamp.max.to_datetime64()
 
+TRADING_DAYS = 252
+"""In a year."""
+
 
 class Span(NamedTuple):
     """In UTC, to the nanosecond, with both ends included."""

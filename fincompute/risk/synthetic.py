@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from fincompute.core.times import TRADING_DAYS
 from fincompute.market.prices import PriceHistory
-from fincompute.risk.book.marking import TRADING_DAYS
 
 REACTION = 0.08
 PERSISTENCE = 0.90

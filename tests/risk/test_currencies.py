@@ -64,8 +64,14 @@ def test_pence_are_hundredths_and_any_currency_can_be_the_books():
 def test_foreign_cash_is_a_position_in_its_rate():
     book = table("symbol,kind,value,currency\nAWAY,stock,2000,EUR\nEUR,cash,-2000,EUR\nUSD,cash,5,USD\n")
     result = fc.value_at_risk(book, prices=PRICES, **PLAIN)
-    assert list(result["position"].values) == ["AWAY", "EURUSD"]
+    assert list(result["position"].values) == ["AWAY", "EURUSD cash"]
     assert float(result["var"]) == pytest.approx(var_of(2000 * RATE * (abroad() - RETURNS["EURUSD"])))
+
+
+def test_a_shock_to_every_stock_leaves_exchange_rates_alone():
+    book = table("symbol,kind,value,currency\nAWAY,stock,2000,EUR\nGBP,cash,500,GBP\n")
+    result = fc.stress_test(book, prices=PRICES, currency="USD", spot_shocks=[-0.1])
+    assert result["pnl"].item() == pytest.approx(-200 * RATE)
 
 
 def test_a_future_has_no_value_and_only_its_gain_is_abroad():

@@ -7,7 +7,7 @@ import pytest
 import fincompute as fc
 from benchmarks.vol_books import SURFACE_BOOKS, black, loss_ratios, made_market, struck_daily
 from fincompute.market.synthetic import made_series
-from fincompute.risk.scenarios.vols import COPIES
+from fincompute.risk.scenarios.replayed_vols import COPIES
 
 MARKET = made_market(620)
 PRICES = MARKET.prices.to_frame()

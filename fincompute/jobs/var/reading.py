@@ -79,12 +79,11 @@ def in_one_currency(job: PortfolioJob, portfolio: Portfolio) -> Portfolio:
 
 def _prices_of(job: PortfolioJob, source: Any, portfolio: Portfolio) -> PriceHistory:
     symbols = portfolio.symbols
-    if not portfolio.is_foreign.any() and not portfolio.cash:
+    if not portfolio.exchange_rates:
         return read_prices(source, symbols, date_order=job.date_order)
     rates = Rates(symbols_in(source, portfolio.symbol.tolist()))
-    wanted = [symbol for symbol in symbols if len(symbol) == 6 and rates.quotes(symbol)]
-    read = read_prices(source, rates.columns(symbols, wanted), date_order=job.date_order)
-    return rates.history(read, symbols, wanted) if wanted else read
+    read = read_prices(source, rates.columns(symbols, portfolio.exchange_rates), date_order=job.date_order)
+    return rates.history(read, symbols, portfolio.exchange_rates)
 
 
 def check_reaches(history: PriceHistory, date: str | None) -> None:

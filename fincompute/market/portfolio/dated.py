@@ -59,9 +59,7 @@ def joined(books: Sequence[Portfolio]) -> Portfolio:
         name: np.concatenate([getattr(book, name) for book in books]) for name in COLUMNS
     }
     repairs = dict.fromkeys(repair for book in books for repair in book.repairs)
-    return replace(
-        books[0], **columns, groups={}, cash=sum((book.cash for book in books), ()), repairs=tuple(repairs)
-    )
+    return replace(books[0], **columns, groups={}, repairs=tuple(repairs))
 
 
 def _day(date: Any) -> np.datetime64:

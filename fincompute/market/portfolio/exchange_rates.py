@@ -63,7 +63,7 @@ class Rates:
         )
 
     def _parts(self, symbol: str, rates: Collection[str]) -> list[Quote]:
-        return self.quotes(symbol) if symbol in rates else [Quote(symbol, 1)]
+        return (self.quotes(symbol) if symbol in rates else []) or [Quote(symbol, 1)]
 
 
 def has_currencies(portfolio: Portfolio, base: str | None) -> bool:
@@ -158,6 +158,7 @@ def _with_cash(portfolio: Portfolio, balances: list[tuple[str, float]]) -> Portf
     rows = replace(
         rows,
         symbol=names,
+        kind=np.full(len(names), "cash", object),
         quantity=rows.value,
         value=rows.quantity,
         currency=np.array([each[:3] for each in symbols], object),

@@ -48,7 +48,7 @@ class Portfolio:
     symbol: NDArray[np.object_]
     """The stock, or the underlying. If an exotic has several, the first."""
     kind: NDArray[np.object_]
-    """`stock`, `future`, `call`, `put` or `exotic`."""
+    """`stock`, `future`, `call`, `put` or `exotic`; or `cash`, once it is held as its exchange rate."""
     expiry: NDArray[np.datetime64]
     value: Floats
     """In the book's currency. A future's is its exposure: contracts times multiplier times price."""
@@ -108,6 +108,12 @@ class Portfolio:
     def is_foreign(self) -> Flags:
         """Whether its exchange rate moves."""
         return self.rate_symbol.astype(bool)
+
+    @cached_property
+    def exchange_rates(self) -> list[str]:
+        """Those of the `symbols` that positions are converted by, or that cash is held as."""
+        balances = self.symbol[self.kind == "cash"]
+        return sorted({*self.rate_symbol[self.is_foreign], *balances})
 
     @cached_property
     def rate_rows(self) -> Integers:

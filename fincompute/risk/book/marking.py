@@ -22,7 +22,6 @@ from fincompute.risk.book.premiums import Premiums, may_pay_to_exercise, premium
 from fincompute.risk.book.revaluation import StockPositions, Valuation, scenario_losses
 from fincompute.risk.book.terms import LEAST_VOL, NO_OPTIONS, option_terms
 from fincompute.risk.vols.history import VolHistory
-from fincompute.risk.vols.rule import TRADING_DAYS as TRADING_DAYS
 from fincompute.risk.vols.sources import VolPoints
 
 TAIL_DEVIATIONS = 2.33
@@ -137,15 +136,18 @@ class MarkedBook:
         self.vol_row = np.append(self.vol_row, exotics.vol_row)
         self._vol_position = np.append(self._vol_position, exotics.vol_position)
         self._costly.append(exotics)
-        self.exposure[exotics.places] = exotics.worth(np.zeros((self.stock_count + len(self.vol_row), 1)), 0)[
-            :, 0
-        ]
+        no_moves = np.zeros((self.stock_count + len(self.vol_row), 1))
+        self.exposure[exotics.places] = exotics.worth(no_moves, 0)[:, 0]
 
     @property
     def currencies(self) -> dict[str, int]:
         """For each foreign currency whose exchange rate moves, that rate's place among the stocks."""
-        rows = self.portfolio.rate_rows
-        return {self.portfolio.symbols[row][:3]: int(row) for row in np.unique(rows[rows != AT_HOME])}
+        return {rate[:3]: self.portfolio.symbols.index(rate) for rate in self.portfolio.exchange_rates}
+
+    def underlyings(self) -> Iterator[tuple[int, str, Array]]:
+        """Each stock whose vols matter: its row, its symbol, and which of the `points` are its own."""
+        for stock in np.unique(self.vol_row).tolist():
+            yield stock, self.portfolio.symbols[stock], self.vol_row == stock
 
     def doubts(self) -> Iterator[str]:
         """Sentences on fits that may be the wrong ones, and on vols that were not given."""
@@ -247,7 +249,7 @@ class MarkedBook:
         return Sensitivities((up - down) / (2 * move), (up + down) / move**2)
 
     def vegas(self) -> Array:
-        """The gain from a log change in each of the `points`. An exotic's share its gain evenly."""
+        """The gain from a log change in each of the `points`. Those of one exotic count alike."""
         bumps = np.broadcast_to([-VOL_BUMP, VOL_BUMP], (len(self.vol_row), 2))
         down, up = self.losses_given(np.zeros((self.stock_count, 2)), bumps)[self._vol_position].T
         vegas: Array = (down - up) / (2 * VOL_BUMP * np.bincount(self._vol_position)[self._vol_position])

@@ -24,12 +24,11 @@ def past_losses(book: MarkedBook, history: PriceHistory, starts: Array, ends: Ar
 
     moves = np.empty((len(book.vol_row), len(starts)))
     scale = tenor_scale(book.points.tau, days)[:, None]
-    for stock in np.unique(book.vol_row):
-        own = book.vol_row == stock
+    for stock, symbol, own in book.underlyings():
         daily = expected_moves(surprises_of(np.diff(log_prices[None, stock, first:])))[0]
         so_far = np.append(np.zeros(first + 1), daily.cumsum())
         moves[own] = np.clip(scale[own] * (so_far[ends] - so_far[starts]), -LARGEST_MOVE, LARGEST_MOVE)
-        if vols := book.vols.get(history.symbols[stock]):
+        if vols := book.vols.get(symbol):
             quoted = vols.between(history.dates[starts], history.dates[ends], book.points.take(own), days)
             moves[own] = np.where(np.isnan(quoted), moves[own], scale[own] * quoted)
     return book.losses_given(log_returns, moves, days)

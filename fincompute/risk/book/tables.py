@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fincompute.core.times import TRADING_DAYS
 from fincompute.device.jit import Array, routine
 from fincompute.device.launch import TeamKernel
 from fincompute.device.precision import quotient
 from fincompute.device.team import lanes, unsigned
 from fincompute.market.portfolio.positions import AT_HOME
 from fincompute.risk.book.drivers import Drivers, convert, drive
-from fincompute.risk.vols.rule import LARGEST_MOVE, TRADING_DAYS, tenor_scale
+from fincompute.risk.vols.rule import LARGEST_MOVE, tenor_scale
 
 REACH = 15
 """Standard deviations of a move. A wider table would be less exact where trials lie."""

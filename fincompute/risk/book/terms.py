@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fincompute.core.times import TRADING_DAYS
 from fincompute.device.jit import Array
 from fincompute.market.portfolio import Portfolio
 from fincompute.models.curve import Curve
@@ -12,7 +13,7 @@ from fincompute.montecarlo.curve import Calibrated
 from fincompute.risk.book.smiles import fitted_vols
 from fincompute.risk.book.spots import CLOSE
 from fincompute.risk.vols.history import VolHistory
-from fincompute.risk.vols.rule import SHORTEST_TENOR, TRADING_DAYS
+from fincompute.risk.vols.rule import SHORTEST_TENOR
 from fincompute.risk.vols.sources import VolPoints
 
 LEAST_VOL = 1e-9

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from fincompute.core.times import TRADING_DAYS
 from fincompute.device.jit import Array
 from fincompute.models.correlation import triangular
-from fincompute.risk.book.marking import TRADING_DAYS
 from fincompute.risk.markets.diffusions import FactorModel
 from fincompute.risk.markets.settings import MarketSettings
 

@@ -4,13 +4,15 @@ import math
 
 import numpy as np
 
+from fincompute.core.times import TRADING_DAYS
 from fincompute.device.base import Device
 from fincompute.device.jit import Array
-from fincompute.risk.book.marking import TAIL_DEVIATIONS, TRADING_DAYS, MarkedBook
+from fincompute.risk.book.marking import TAIL_DEVIATIONS, MarkedBook
 from fincompute.risk.book.revaluation import Valuation
 from fincompute.risk.markets.diffusions import FactorModel
 from fincompute.risk.markets.memo import remembered
 from fincompute.risk.scenarios.centres import recentre
+from fincompute.risk.scenarios.diffused_vols import DiffusedVols, VolLayout, derive_vol_shocks
 from fincompute.risk.scenarios.draws import (
     MIXING_LIMIT,
     MIXING_NODES,
@@ -21,8 +23,8 @@ from fincompute.risk.scenarios.draws import (
 )
 from fincompute.risk.scenarios.matmul import PackedTriangular, multiply, pack
 from fincompute.risk.scenarios.strata import stratify
-from fincompute.risk.scenarios.vols import NOISES, DiffusedVols, VolLayout, derive_vol_shocks
 from fincompute.risk.slabs import SlabWorkspace
+from fincompute.risk.vols.rule import NOISES
 
 FEWEST_SCREENED_FACTORS = 128
 """With fewer, a GPU's product waits on memory and not on arithmetic, so TF32 would save nothing."""

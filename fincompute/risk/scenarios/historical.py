@@ -12,7 +12,7 @@ from fincompute.device.philox import WORD_BITS, random_words
 from fincompute.device.team import lanes
 from fincompute.risk.markets.historical import PastDays
 from fincompute.risk.scenarios.draws import Draws
-from fincompute.risk.scenarios.vols import COPIES, ReplayedVols
+from fincompute.risk.scenarios.replayed_vols import COPIES, ReplayedVols
 from fincompute.risk.slabs import SlabWorkspace
 
 LEAST_GROWTH = 1e-12

@@ -15,10 +15,11 @@ from fincompute.risk.markets.estimation import estimate_diffusion
 from fincompute.risk.markets.evidence import Evidence
 from fincompute.risk.markets.historical import book_gains, past_days
 from fincompute.risk.markets.returns import complete_returns
+from fincompute.risk.scenarios.diffused_vols import diffused_vols, fitted_days
 from fincompute.risk.scenarios.diffusion import DiffusionScenarios
 from fincompute.risk.scenarios.historical import HistoricalScenarios
+from fincompute.risk.scenarios.replayed_vols import replayed_vols
 from fincompute.risk.scenarios.strata import stratum_count
-from fincompute.risk.scenarios.vols import diffused_vols, fitted_days, replayed_vols
 from fincompute.risk.simulation.reach import enough_scenarios, tail_reach
 from fincompute.risk.simulation.settings import MOST_TRIALS, VarSettings
 from fincompute.risk.simulation.trials import LossSimulation

@@ -6,9 +6,9 @@ three months, and `tenor_scale` carries it to any other tenor and horizon.
 
 import numpy as np
 
+from fincompute.core.times import TRADING_DAYS
 from fincompute.device.jit import Array, cpu_kernel
 
-TRADING_DAYS = 252
 USUAL_TENOR = 0.25
 SHORTEST_TENOR = 2 / 365
 """A shorter option's vol moves as this one's."""
@@ -21,7 +21,9 @@ TURMOIL = 0.01
 USUAL_SIZE = 0.8
 """A return that is larger than this many standard deviations, either way, raises vols by `TURMOIL` each."""
 
-# The noises are Student's t with four degrees of freedom, and these are their standard deviations.
+NOISES = 3
+"""For each underlying: of its vols' level, of their twist with tenor, and of their skew."""
+# They are Student's t with four degrees of freedom, and these are their standard deviations.
 LEVEL_NOISE = 0.035
 TWIST_NOISE = 0.02
 """For each unit of log tenor beyond those that the history quotes."""

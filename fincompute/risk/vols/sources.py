@@ -9,10 +9,11 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
+from fincompute.core.times import TRADING_DAYS
 from fincompute.device.jit import Array
 from fincompute.market.vols import VolColumns
 from fincompute.models.curve import Curve
-from fincompute.risk.vols.rule import SHORTEST_TENOR, TRADING_DAYS, tenor_scale
+from fincompute.risk.vols.rule import SHORTEST_TENOR, tenor_scale
 
 Method: TypeAlias = Literal["surfaces", "index"]
 

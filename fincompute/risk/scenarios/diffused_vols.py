@@ -1,4 +1,4 @@
-"""The shocks to a book's vols: beside each replayed day, or from a diffusion's normals."""
+"""The shocks to a book's vols under a diffusion, from its stocks' shocks and further normals."""
 
 import math
 import zlib
@@ -20,6 +20,7 @@ from fincompute.risk.vols.history import NO_HISTORY, VolHistory
 from fincompute.risk.vols.rule import (
     COMMON_WEIGHT,
     LEVEL_NOISE,
+    NOISES,
     LEVERAGE,
     OWN_WEIGHT,
     TURMOIL,
@@ -31,60 +32,9 @@ from fincompute.risk.vols.rule import (
 )
 from fincompute.risk.vols.sources import VolPoints
 
-COPIES = 4
-"""Scenarios for each past day, which differ in the noise of their vols."""
-NOISES = 3
-"""For each underlying: of its vols' level, of their twist with tenor, and of their skew."""
-NOISE_POOL = 2**17
 FEWEST_FITTED = 60
-"""Returns, for a diffusion's vols to be fitted to their history."""
+"""Returns, for vols to be fitted to their history."""
 FURTHEST_NORMAL = 6.0
-
-
-class ReplayedVols(NamedTuple):
-    moves: Array
-    """A row for each node of the underlyings' grids that the book needs, and `COPIES` columns a day."""
-    weights: VolWeights
-    """For a three-month option and one day. Rows count from the first of `moves`."""
-
-    def weights_at(self, book: MarkedBook, horizon: int) -> VolWeights:
-        """In shocks that have these rows after the stocks'."""
-        scale = tenor_scale(book.points.tau, horizon)[:, None]
-        return VolWeights(book.stock_count + self.weights.row, scale * self.weights.weight)
-
-
-def replayed_vols(book: MarkedBook, dates: Array, returns: Array, is_filtered: bool) -> ReplayedVols:
-    """For the days that end on these dates. `returns` has a row a stock, and may start earlier."""
-    weights = VolWeights(np.empty((len(book.vol_row), 4), np.intp), np.empty((len(book.vol_row), 4)))
-    common = _noise("", dates)
-    tables: list[Array] = []
-    for stock, symbol, own in _underlyings(book):
-        history = book.vols.get(symbol, NO_HISTORY)
-        corners = history.corners(book.points.take(own))
-        nodes, rows = np.unique(corners.nodes, return_inverse=True)
-        weights.row[own] = sum(map(len, tables)) + rows.reshape(-1, 4)
-        weights.weight[own] = corners.weights
-
-        surprises = surprises_of(np.log1p(returns[None, stock]))[0, -len(dates) :]
-        known, *sizes = history.daily_moves(nodes, dates, surprises, is_filtered)
-        level, twist, skew = (_noise(f"{spelling_key(symbol)} {noise}", dates) for noise in range(NOISES))
-        noises = COMMON_WEIGHT * common + OWN_WEIGHT * level, twist, skew
-        moves = known[:, :, None] + sum(
-            size[:, :, None] * noise for size, noise in zip(sizes, noises, strict=True)
-        )
-        tables.append(moves.reshape(len(nodes), -1).astype(np.float32))
-    return ReplayedVols(np.vstack(tables), weights)
-
-
-def _noise(name: str, dates: Array) -> Array:
-    """A row a date. It depends on nothing else, so that neither other positions nor later days change it."""
-    first = zlib.crc32(name.encode()) + COPIES * dates.astype("datetime64[D]").astype(np.int64)
-    return _noise_pool()[(first[:, None] + np.arange(COPIES)) % NOISE_POOL]
-
-
-@cache
-def _noise_pool() -> Array:
-    return np.random.default_rng(0).standard_t(4, NOISE_POOL) * math.sqrt(0.5)
 
 
 class DiffusedVols(NamedTuple):
@@ -130,7 +80,7 @@ def diffused_vols(book: MarkedBook, window: int) -> DiffusedVols:
     tau, moneyness, _ = book.points
     constants = np.broadcast_to([LEVERAGE, TURMOIL, LEVEL_NOISE], (len(tau), 3))
     loadings = np.column_stack([constants, twist_noise(tau), skew_noise(moneyness)])
-    for _, symbol, own in _underlyings(book):
+    for _, symbol, own in book.underlyings():
         history = book.vols.get(symbol, NO_HISTORY)
         dates = fitted_days(book, symbol, window)
         if any(history.days_by_source(dates)):
@@ -217,7 +167,3 @@ def derive_vol_shocks(slab: int, _slot: int, layout: VolLayout, normals: Array, 
             level[i] = common[i] + real(OWN_WEIGHT) * level[i]
 
 
-def _underlyings(book: MarkedBook) -> Iterator[tuple[int, str, Array]]:
-    """Each stock that has options: its row, its symbol, and which of the book's vols are its own."""
-    for stock in np.unique(book.vol_row).tolist():
-        yield stock, book.portfolio.symbols[stock], book.vol_row == stock
