@@ -78,13 +78,6 @@ class VolColumns(NamedTuple):
     vols: Floats
     """Fractions, with a row a date, and NaN where there is none."""
 
-    @property
-    def is_stale(self) -> Flags:
-        """Whether each day only repeats the two before it, as vols that were filled forward do."""
-        repeats = np.append(False, ~(np.abs(np.diff(self.vols, axis=0)) > 0).any(axis=1))
-        repeats &= np.roll(~np.isnan(self.vols).all(axis=1), 1)
-        return np.asarray(repeats & np.roll(repeats, 1))
-
     def part(self, days: Flags, columns: Flags) -> "VolColumns":
         vols = self.vols[days][:, columns]
         return VolColumns(

@@ -1,9 +1,6 @@
 """The shocks to a book's vols under a diffusion, from its stocks' shocks and further normals."""
 
 import math
-import zlib
-from collections.abc import Iterator
-from functools import cache
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -13,15 +10,14 @@ from fincompute.device.jit import Array, formula
 from fincompute.device.launch import TeamKernel
 from fincompute.device.precision import Real, approximation, exp
 from fincompute.device.team import lanes
-from fincompute.market.symbols import spelling_key
 from fincompute.risk.book.drivers import VolWeights
 from fincompute.risk.book.marking import MarkedBook
 from fincompute.risk.vols.history import NO_HISTORY, VolHistory
 from fincompute.risk.vols.rule import (
     COMMON_WEIGHT,
     LEVEL_NOISE,
-    NOISES,
     LEVERAGE,
+    NOISES,
     OWN_WEIGHT,
     TURMOIL,
     USUAL_SIZE,
@@ -165,5 +161,3 @@ def derive_vol_shocks(slab: int, _slot: int, layout: VolLayout, normals: Array, 
         level = shocks[slab, first + 1]
         for i in lanes(len(common)):
             level[i] = common[i] + real(OWN_WEIGHT) * level[i]
-
-

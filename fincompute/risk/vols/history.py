@@ -64,12 +64,12 @@ class VolHistory:
         self._nodes = VolPoints(tau, moneyness, np.zeros(len(tau)))
 
         later = dates[1:] if self.used else dates[:0]
-        self._source, self._quoted = self._best(self.used, dates[: len(later)], later, self._nodes, 1)
+        self._source, self._quoted = self._best(dates[: len(later)], later, self._nodes, 1, is_forecast=True)
         self._vols = running_vols(self._quoted.moves) if self.used else np.empty((0, 0))
 
     def between(self, starts: Array, ends: Array, points: VolPoints, days: int) -> Array:
         """The moves from dates to later ones, with a row a point, and NaN where no source has both."""
-        return self._best(self.sources, starts, ends, points, days)[1].moves
+        return self._best(starts, ends, points, days, is_forecast=False)[1].moves
 
     def shows(self, starts: Array, ends: Array) -> Array:
         """Whether some source has both dates of each pair."""
@@ -98,13 +98,16 @@ class VolHistory:
         return source.fits[place[0]] if isinstance(source, FittedVols) and place is not None else None
 
     def _best(
-        self, sources: Sequence[VolSource], starts: Array, ends: Array, points: VolPoints, days: int
+        self, starts: Array, ends: Array, points: VolPoints, days: int, is_forecast: bool
     ) -> tuple[Array, QuotedMoves]:
         """For pairs of dates, the best source that has both, and its moves with a row a point, or NaN."""
         best = np.full(len(starts), NO_SOURCE)
         found = np.full((3, len(points.tau), len(starts)), np.nan)
-        for rank, source in enumerate(sources):
-            pairs = np.flatnonzero((best == NO_SOURCE) & self._spans(source, starts, ends))
+        for rank, source in enumerate(self.used if is_forecast else self.sources):
+            is_stale = is_forecast and np.isin(ends, source.stale_dates)
+            pairs = np.flatnonzero(
+                (best == NO_SOURCE) & self._spans(source, starts, ends) & np.logical_not(is_stale)
+            )
             if len(pairs):
                 first, last = (source.dates.searchsorted(each[pairs]) for each in (starts, ends))
                 quoted = np.array(quoted_moves(source, first, last, points, days))

@@ -30,6 +30,8 @@ class VolSource(Protocol):
     spots: Array
     tenors: Array
     """Those at which its moves are worth keeping."""
+    stale_dates: Array
+    """Those that only repeat the two before them, as vols that were filled forward do."""
 
     def vols(self, days: Array, tau: Array, log_moneyness: Array) -> Array: ...
     def log_forwards(self, days: Array, tau: Array) -> Array: ...
@@ -44,6 +46,8 @@ class TabulatedVols:
         self.dates = columns.dates
         self.spots = spots
         self.tenors = np.unique(columns.tenor)
+        repeats = ~np.diff(columns.vols, axis=0).any(axis=1)
+        self.stale_dates = self.dates[2:][repeats[1:] & repeats[:-1]]
         self._smiles = [
             (columns.log_strike[own], columns.vols[:, own]) for own in self.tenors[:, None] == columns.tenor
         ]
@@ -85,7 +89,7 @@ def _along_smile(strikes: Array, vols: Array, log_strike: Array) -> Array:
 
 def tabulated_sources(columns: VolColumns, spots: Array) -> list[TabulatedVols]:
     """One for each common pattern of missing cells, the fullest first. `spots` are of the same dates."""
-    is_given = ~np.isnan(columns.vols) & ~(np.isnan(spots) | columns.is_stale)[:, None]
+    is_given = ~np.isnan(columns.vols) & ~np.isnan(spots)[:, None]
     patterns, counts = np.unique(is_given[is_given.any(axis=1)], axis=0, return_counts=True)
     common = patterns[np.argsort(-counts, kind="stable")[:MOST_PATTERNS]]
     sources = []
@@ -105,6 +109,7 @@ class FittedVols:
     def __init__(self, fits: Sequence[Any]) -> None:
         self.fits = fits
         self.dates = np.array([fit.time for fit in fits]).astype("datetime64[D]")
+        self.stale_dates = self.dates[:0]
         self.spots = np.array([fit.spot for fit in fits])
 
     @cached_property
