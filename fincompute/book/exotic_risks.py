@@ -14,8 +14,8 @@ from fincompute.montecarlo.scenarios import View
 SPOT_BUMP = 0.2
 """As a share of the standard deviation up to the next date that matters."""
 SMALLEST_SPOT_BUMP = 1e-5
-VOL_BUMP = 2e-4
-RATE_BUMP = 1e-4
+VOL_BUMP = 1e-3
+RATE_BUMP = 5e-4
 TIME_BUMP = 0.02
 """As a share of the time left. A smaller one would be lost in the noise of grids and paths."""
 CLOCK_BUMP = 0.25
@@ -166,11 +166,14 @@ def _aged(position: Position, paces: list[float]) -> tuple[Move, float]:
 
     A date of exercise hardly changes a theta, so there it looks back instead.
     """
+    contract = position.contract
     dates = position.dates()
+    if isinstance(contract, VarianceSwap):  # only its ends matter, and to move the rest would add noise
+        dates = np.setdiff1d([contract.start, position.tau], [0.0])
     years = TIME_BUMP * position.tau
     room = (_next_event(position) if len(dates) > MANY_DATES else float(dates[0])) / 2
     if years > room:
-        years = -years if isinstance(position.contract, Bermudan) else room
+        years = -years if isinstance(contract, Bermudan) else room
     return Move([each.nearer(dates, years, pace) for each, pace in zip(position.underlyings, paces, strict=True)]), years
 
 

@@ -11,6 +11,7 @@ from fincompute.book.settings import USUAL_PATHS, GreekSettings
 from fincompute.book.sliding import SlidingLocalVol, Tables
 from fincompute.book.trades import Unvalued
 from fincompute.book.underlyings import Underlying
+from fincompute.core.settings import Precision
 from fincompute.core.statuses import Status
 from fincompute.device.base import Device
 from fincompute.device.jit import Array
@@ -26,6 +27,7 @@ RISK_PATHS = (1 / 32, 1 / 4)
 RISK_LOOKS = 4
 """That share, times the dates and the underlyings."""
 RISK_STEPS = 32
+MOST_ROUGH_PATHS = 2**18
 FLAT_REFINEMENT = 2
 """Of the grids behind changes under a flat vol. Other models start with grids as fine."""
 AVERAGE_LAPSE = 0.02
@@ -111,8 +113,10 @@ class FiniteDifferences(Pricer):
         refinement = 0 if self.position.underlyings[0].has_smile else FLAT_REFINEMENT
         values = np.empty(len(views))
         for number in np.unique(scenarios):
-            own = scenarios == number
-            values[own] = self._solve(moves[number], factors[own], refinement).ladder[0]
+            is_rung = (scenarios == number) & (factors != 1)
+            solution = self._solve(moves[number], factors[is_rung], refinement)
+            values[scenarios == number] = solution.price[0]
+            values[is_rung] = solution.ladder[0]
         return Estimate(weights @ (values[1:] - values[0]), np.zeros(len(weights)))
 
     def _solve(self, move: Move, ladder: Array, refinement: int | None) -> pde.Solution:
@@ -142,7 +146,7 @@ class MonteCarlo(Pricer):
             LocalVol(each.model) if isinstance(each.model, Surface) else each.model for each in underlyings
         ]
         assets = [Asset(model, each.whole_curve()) for model, each in zip(models, underlyings, strict=True)]
-        method = SimulationSettings(paths=self.settings.paths, seed=self.settings.seed, sampling="sobol")
+        method = self._method(self.settings.paths, self.settings.seed)
         found = self._revalue([self.position.contract], [Scenario(assets)], [], method)
         return Estimate(found.price[0], found.stderr[0], found.status[0])
 
@@ -190,7 +194,13 @@ class MonteCarlo(Pricer):
         paths = factor * self.settings.paths * 2.0 ** np.floor(np.log2(share))
         has_smile = any(underlying.has_smile for underlying in self.position.underlyings)
         steps = int(RISK_STEPS * max(1.0, self.settings.paths / USUAL_PATHS) ** 0.5) if has_smile else None
-        return SimulationSettings(paths=int(paths), steps=steps, seed=seed, sampling="sobol")
+        return self._method(int(paths), seed, steps)
+
+    def _method(self, paths: int, seed: int, steps: int | None = None) -> SimulationSettings:
+        """float32 is twice as fast, and its rounding is far below the error of the usual number of paths."""
+        is_rough = self.position.tau > 0 and self.settings.paths <= MOST_ROUGH_PATHS
+        dtype: Precision = "float32" if is_rough else "float64"
+        return SimulationSettings(paths=paths, steps=steps, seed=seed, sampling="sobol", dtype=dtype)
 
     def _revalue(
         self,
