@@ -26,6 +26,7 @@ RISK_PATHS = (1 / 32, 1 / 4)
 """The fewest and the most behind changes, as shares of those behind a value."""
 RISK_LOOKS = 4
 """That share, times the dates and the underlyings."""
+FEWEST_RISK_PATHS = 2**10
 RISK_STEPS = 32
 MOST_ROUGH_PATHS = 2**18
 FLAT_REFINEMENT = 2
@@ -191,7 +192,7 @@ class MonteCarlo(Pricer):
         """
         looks = RISK_STEPS if self.position.monitoring.dates is None else len(self.position.dates())
         share = np.clip(RISK_LOOKS / looks / len(self.position.underlyings), *RISK_PATHS)
-        paths = factor * self.settings.paths * 2.0 ** np.floor(np.log2(share))
+        paths = factor * max(self.settings.paths * 2.0 ** np.floor(np.log2(share)), FEWEST_RISK_PATHS)
         has_smile = any(underlying.has_smile for underlying in self.position.underlyings)
         steps = int(RISK_STEPS * max(1.0, self.settings.paths / USUAL_PATHS) ** 0.5) if has_smile else None
         return self._method(int(paths), seed, steps)

@@ -22,6 +22,7 @@ from fincompute.device.jit import Array
 from fincompute.market.tables.cells import format_utc
 from fincompute.models.curve import Curve
 
+LONGEST_LIFE = 40
 PIECES_AT_ONCE = 2**19
 """Times their scenarios. It bounds the memory that a batch takes."""
 UNIT_PRICE = Underlying(Curve.flat(1.0, 0.0, 0.0))
@@ -69,6 +70,8 @@ class _Valuation:
         expires = self.book.expires
         is_read = trades.fault == ""
         self.found.note(np.flatnonzero(~is_read), Status.UNREADABLE, trades.fault[~is_read])
+        reason = f"It expires in over {LONGEST_LIFE} years. Correct its expiry."
+        self.found.note(np.flatnonzero(is_read & (self.tau > LONGEST_LIFE)), Status.FAILED, reason)
         for row in np.flatnonzero(is_read & (expires <= self.market.moment)).tolist():
             self.found.note(row, Status.EXPIRED, f"It expired at {format_utc(expires[row])}.")
         for row in np.flatnonzero(is_read & (trades.trade_date > self.market.day)).tolist():

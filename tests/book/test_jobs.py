@@ -153,6 +153,7 @@ def test_dividends_and_correlations_may_be_files_and_correlations_come_from_pric
     [
         ({"by": "sector"}, "no column 'sector'.*'desk'"),
         ({"model": "bates"}, "only of 'heston', 'surface'"),
+        ({"time": "2020-01-01"}, "no good fit .* up to 2020-01-01"),
         ({"tenors": ["1y", "1m"]}, "rising"),
         ({"spot_shocks": [-10]}, "spot_shocks"),
     ],
@@ -165,6 +166,15 @@ def test_a_bad_setting_is_explained(settings, message):
 def test_a_symbol_that_is_named_in_vain_is_reported():
     [repair] = fc.value_book(BOOK[:1], made_fits(), borrow={"AAB": 0.1}).attrs["repairs"]
     assert repair == "The setting borrow names 'AAB', on which the book has no trade"
+
+
+def test_a_price_gives_a_vol_or_a_spot_only_where_there_is_no_fit():
+    put = {"kind": "put", "strike": 95, "symbol": "BBB", "rate": 0.05}
+    stock = {"expiry": None, "price": 90}
+    book = book_of(stock, stock | {"symbol": "BBB"}, put | {"price": 8}, put | {"price": 99})
+    result = fc.value_book(book, made_fits())
+    np.testing.assert_allclose(result["value"], [100, 90, 8, np.nan], rtol=1e-3)
+    assert "no vol gives" in result["reason"].values[3]
 
 
 def test_currencies_are_converted_or_refused():

@@ -163,6 +163,7 @@ def test_a_trade_on_two_stocks_gives_each_its_own_delta():
     np.testing.assert_allclose(
         result["underlying_delta"], np.exp(-0.015 * TAU) * np.array([6, 0.2]), rtol=5e-3
     )
+    assert result["leg_delta"].values.tolist() == result["underlying_delta"].values.tolist()
     assert np.isnan(result["delta"]) and result["underlying_value"].sum() == pytest.approx(
         result["total_value"]
     )

@@ -19,7 +19,7 @@ def shock_chart(result: xr.Dataset) -> Chart:
         Panel("Gain as spots and vols move", partial(_shocks, result["total_shock_gain"])),
         Panel("Vega by expiry, for one point", partial(_bars, result["total_vega_by_tenor"] / 100, False)),
     ]
-    return Chart("shocks", "Every underlying moves at once, and its smile moves with it.", panels)
+    return Chart("shocks", "Every underlying moves at once, and its smile moves with it.", panels, precedes="shocks")
 
 
 def exposure_chart(result: xr.Dataset) -> Chart:
@@ -28,7 +28,7 @@ def exposure_chart(result: xr.Dataset) -> Chart:
         Panel("Gamma, for a move of 1%", partial(_bars, result["underlying_cash_gamma"], True)),
         Panel("Vega, for one point", partial(_bars, result["underlying_vega"] / 100, True)),
     ]
-    return Chart("exposures", "By underlying, the largest first.", panels)
+    return Chart("exposures", "By underlying, the largest first.", panels, precedes="trades")
 
 
 def _shocks(gains: xr.DataArray, axes: Axes) -> None:

@@ -1,7 +1,7 @@
 """A book's page."""
 
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -23,6 +23,8 @@ NONE_VALUED = 1
 MOST_ROWS = 15
 MOST_DETAILS = 500
 REASON_WIDTH = 60
+NOISY = 0.05
+"""A Greek's standard error is flagged if it is over this share of the sum of the trades' sizes."""
 SHOWN_GREEKS = {
     "cash delta": ("cash_delta", 1.0),
     "gamma, 1%": ("cash_gamma", 1.0),
@@ -77,7 +79,7 @@ class BookReport(Report):
         headlines |= {
             title: amount(scale * result[f"total_{name}"]) for title, (name, scale) in SHOWN_GREEKS.items()
         }
-        flags = status_flags(result) + self.repairs()
+        flags = [*status_flags(result), *_noisy_greeks(result), *self.repairs()]
         if not np.isclose(result["value"].sum(), result["total_value"]):
             flags.append("Only some trades were selected. The sums are those of the whole book.")
 
@@ -187,6 +189,14 @@ def doubts_table(result: xr.Dataset) -> Table:
     rows = in_doubt(result)[: MOST_DETAILS + 1]
     reasons = [textwrap.fill(reason, REASON_WIDTH, break_on_hyphens=False) for reason in rows["reason"]]
     return Table("trades in doubt", "", rows.assign(reason=reasons))
+
+
+def _noisy_greeks(result: xr.Dataset) -> Iterator[str]:
+    """Errors add, since all trades take the same draws."""
+    for title, (name, scale) in SHOWN_GREEKS.items():
+        error = float(result[f"{name}_stderr"].sum())
+        if error > NOISY * float(abs(result[name]).sum()):
+            yield f"The simulated trades leave a standard error of {amount(scale * error)} in the {title}. Raise paths."
 
 
 def exit_status_of(result: xr.Dataset) -> int:

@@ -23,6 +23,7 @@ from fincompute.core.times import span_of
 from fincompute.device.choice import DeviceName, Work, choose_device, settle_device
 from fincompute.device.jit import Array
 from fincompute.jobs.book.groups import Groups
+from fincompute.jobs.book.market import newest_market
 from fincompute.jobs.book.reading import by_symbol, read_inputs, read_trades, with_fitted_spots
 from fincompute.jobs.book.results import book_dataset
 from fincompute.jobs.book.settings import BookInputs
@@ -62,44 +63,10 @@ class BookJob(RiskSettings, BookInputs):
 
     def plan(self) -> Plan:
         inputs = read_on_a_worker(self, partial(read_inputs, self.without_fits))
-        sessions = inputs.givens.sessions
-        history = self.history_of(inputs.trades)
-        fits = history.newest(self.time)
-        moment = self._moment(fits, inputs.givens)
-        trades, givens = with_fitted_spots(
-            inputs, history.spots(sessions, self.time), days_at(sessions, moment)[0]
-        )
-        stale = {symbol: each for symbol, fit in fits.items() for each in fit.cautions if STALE in each}
-        spots = _stated_spots(trades) | by_symbol(self.spot, trades)
-        market = Market(moment, fits, spots, givens, stale)
-        repairs = [each for fit in fits.values() for each in fit.cautions if STALE not in each]
-        repairs += [
-            f"{symbol} is at {spot:.6g}, as given, and not at its fit's {fits[symbol].spot:.6g}"
-            for symbol, spot in spots.items()
-            if symbol in fits and not np.isclose(spot, fits[symbol].spot)
-        ]
-        book = Book.of(replace(trades, repairs=(*trades.repairs, *repairs)), market)
-        rounds = partial(self._value, book, market, Groups.of(trades, self.by))
-        return (
-            yield from self.resumable(rounds, str(moment), fits, givens.closes, book.trades.repairs, stale)
-        )
-
-    def _moment(self, fits: Mapping[str, Fitted], givens: Givens) -> np.datetime64:
-        """That of the newest fit, or else of the newest close. A `time` on a later day comes first."""
-        sessions = givens.sessions
-        last = to_the_second(span_of(self.time).last)
-        day = last.astype("datetime64[D]") if self.time else np.datetime64("today")
-        if not fits and not self.time:
-            day = max((series.days[-1] for series in givens.closes.values()), default=day)
-        asked = min(last, closes_of(sessions, np.array([day]))[0])
-        if not fits:
-            return np.datetime64(asked)
-        newest = to_the_second(max(fit.time for fit in fits.values()))
-        return (
-            np.datetime64(asked)
-            if self.time and days_at(sessions, asked) > days_at(sessions, newest)
-            else newest
-        )
+        trades, market = newest_market(inputs, self.history_of(inputs.trades), self.time, self.spot)
+        rounds = partial(self._value, Book.of(trades, market), market, Groups.of(trades, self.by))
+        read = (str(market.moment), market.fits, market.givens.closes, market.stale, trades.repairs)
+        return (yield from self.resumable(rounds, *read))
 
     def _value(self, book: Book, market: Market, groups: Groups, checkpoints: Checkpoints) -> Plan:
         request = self.request
@@ -122,9 +89,3 @@ def _value_rows(book: Book, market: Market, request: Request, name: DeviceName, 
     device = choose_device(name)
     risks = value_trades(book.take(rows), market, request, device)
     return risks._asdict() | {"device": np.full(len(rows), device.label, object)}
-
-
-def _stated_spots(trades: Portfolio) -> dict[str, float]:
-    """The median of the prices that each stock's rows give it."""
-    is_stated = ~np.isnan(trades.spot) & (trades.fault == "") & (trades.underlyings == trades.symbol)
-    return dict(pd.Series(trades.spot[is_stated]).groupby(trades.symbol[is_stated]).median().items())

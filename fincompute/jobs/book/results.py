@@ -37,8 +37,8 @@ SUMMED: dict[str, Variable] = {
     ),
 }
 IN_SHARES = {
-    "delta": Variable("slope of the value in the spot, if there is one underlying", Unit.NUMBER),
-    "gamma": Variable("slope of delta in the spot, likewise", Unit.PER_CURRENCY),
+    "delta": Variable("slope of the value in one spot", Unit.NUMBER),
+    "gamma": Variable("slope of delta in that spot", Unit.PER_CURRENCY),
 }
 UNVALUED: Variable = Variable("trades that could not be valued, and are left out", Unit.NUMBER)
 TRADE_LABELS: dict[str, Variable] = {
@@ -84,6 +84,8 @@ BOOK = Schema(
         },
         "column": Variable("header of one of the file's other columns", Unit.NONE, ("column",)),
         "cell": Variable("what the trade's row has in that column", Unit.NONE, (*TRADE, "column")),
+        "leg": Variable("a trade that has several underlyings, and one of them", Unit.NONE, ("leg",)),
+        **along("leg_", ("leg",), IN_SHARES | {"vega": SUMMED["vega"]}),
         "underlying": Variable("symbol", Unit.NONE, UNDERLYING),
         "underlying_spot": Variable("its price", Unit.CURRENCY, UNDERLYING),
         "underlying_fit": Variable("model and time of its fit", Unit.NONE, UNDERLYING),
@@ -108,9 +110,7 @@ def book_dataset(
     own["shock_gain"] = risks.shocked.reshape(-1, len(request.spot_shocks), len(request.vol_shocks))
     sums = own | {"unvalued": ~risks.is_valued}
     rate = trades.rate_to_base[legs.trade]
-    spot = np.where(
-        risks.spot > 0, risks.spot, np.where(risks.delta == 0, 1.0, np.nan)
-    )  # a trade that is gone has none
+    spot = np.where(risks.spot == 0, np.inf, risks.spot)  # a trade that is gone has none, and no delta
     shares = {"delta": risks.delta / spot / rate, "gamma": risks.own_gamma / spot**2 / rate}
     is_alone = np.diff(legs.first) == 1
     errors = dict(zip(SIMULATED_GREEKS, risks.stderr.T, strict=True))
@@ -131,6 +131,7 @@ def book_dataset(
         **{f"{name}_stderr": each for name, each in errors.items()},
         "column": list(trades.groups),
         "cell": np.array(list(trades.groups.values()), object).reshape(-1, len(order)).T,
+        **_by_leg(trades, legs, shares | {"vega": risks.vega.sum(axis=1)}),
         **_by_underlying(market, legs, risks, sums, shares),
         **group_labels(groups),
         **{f"group_{name}": groups.sums(each) for name, each in sums.items()},
@@ -182,6 +183,12 @@ def _as_written(trades: Portfolio, order: Array, found: Arrays) -> Risks:
     return risks._replace(
         **{name: getattr(risks, name).astype(object) for name in ("status", "reason", "method")}
     )
+
+
+def _by_leg(trades: Portfolio, legs: Legs, greeks: Arrays) -> Arrays:
+    own = np.flatnonzero(np.diff(legs.first)[legs.trade] > 1)
+    names = trade_names(trades)[legs.trade[own]] + ": " + legs.symbol[own]
+    return {"leg": names, **{f"leg_{name}": each[own] for name, each in greeks.items()}}
 
 
 def _by_underlying(market: Market, legs: Legs, risks: Risks, sums: Arrays, shares: Arrays) -> dict[str, Any]:

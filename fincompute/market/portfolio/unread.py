@@ -53,7 +53,7 @@ def _faults(positions: PositionTable, column: int, is_option: Flags, is_stock: F
     currencies = len({word.upper() for word in said} & CURRENCIES) > max(1, len(said) / 2)
     currencies |= len(said) > 1 and bool(_CURRENCY.search(key)) and not scales
     return {
-        "it seems to give a term of a trade. Give it the name that docs/book.md lists, or remove it": (
+        "it seems to give a term of a trade. Give it the name that docs/trades.md lists, or remove it": (
             _TERMS.search(key)
         ),
         "it seems to say what the trades are. Name it 'product', or remove it": names_products,
