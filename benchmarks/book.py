@@ -85,8 +85,8 @@ def measure():
 
         best_time(value, budget=0, warm=False)
     detail = (
-        f"{duration(seconds['listed'])} for the listed, of which 70% are American and half of those have cash "
-        f"dividends; {duration(seconds['exotics'])} for the exotics. With Greeks, vega by expiry and 21 shocks"
+        f"With Greeks, vega by expiry and 21 shocks. The exotics take {duration(seconds['exotics'])}, and "
+        f"the listed {duration(seconds['listed'])}: 70% are American, half of them with cash dividends"
     )
     yield Figure(
         "10,000 listed options and 100 exotics, one core", sum(seconds.values()), "s", 30, True, detail

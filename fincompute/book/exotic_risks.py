@@ -174,7 +174,9 @@ def _aged(position: Position, paces: list[float]) -> tuple[Move, float]:
     room = (_next_event(position) if len(dates) > MANY_DATES else float(dates[0])) / 2
     if years > room:
         years = -years if isinstance(contract, Bermudan) else room
-    return Move([each.nearer(dates, years, pace) for each, pace in zip(position.underlyings, paces, strict=True)]), years
+    return Move(
+        [each.nearer(dates, years, pace) for each, pace in zip(position.underlyings, paces, strict=True)]
+    ), years
 
 
 def _earlier_tenors(wanted: Differences, position: Position, request: Request) -> tuple[Array, Array]:
@@ -186,7 +188,9 @@ def _earlier_tenors(wanted: Differences, position: Position, request: Request) -
     ends = request.settings.tenor_ends
     low, high = position.tau * np.array(TENOR_REACH)
     contract = position.contract
-    sees_only_expiry = isinstance(contract, European) or (isinstance(contract, VarianceSwap) and not contract.start)
+    sees_only_expiry = isinstance(contract, European) or (
+        isinstance(contract, VarianceSwap) and not contract.start
+    )
     has_tenors = all(each.has_smile for each in underlyings) and not sees_only_expiry
     tenors = np.flatnonzero((ends > low) & (ends < high) & has_tenors)
     times = np.append(ends[tenors], position.tau)

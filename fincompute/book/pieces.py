@@ -63,7 +63,9 @@ class Shocks(NamedTuple):
     """How much of the model's clock passes in those years."""
 
 
-def piece_values(pieces: Pieces, underlying: Underlying, shocks: Shocks, device: Device, tolerance: float = pde.TOLERANCE) -> Array:
+def piece_values(
+    pieces: Pieces, underlying: Underlying, shocks: Shocks, device: Device, tolerance: float = pde.TOLERANCE
+) -> Array:
     """A row a piece, and a column a scenario. The tolerance is for finite differences."""
     strike, tau = pieces.strike[:, None], pieces.tau[:, None]
     shocks = Shocks(*np.broadcast_arrays(*shocks, tau)[:-1])
@@ -97,7 +99,9 @@ def piece_values(pieces: Pieces, underlying: Underlying, shocks: Shocks, device:
         vanillas = american.Vanillas(*(np.broadcast_to(each, spot.shape)[rows][early] for each in terms))
         cash = _cash_dividends(underlying, shocks.years[rows][early])
         vol = total_vol[early] / root[early]
-        prices[early] += american.premiums(vanillas._replace(cash=cash, quoted=True), vol, device=device, tolerance=tolerance)
+        prices[early] += american.premiums(
+            vanillas._replace(cash=cash, quoted=True), vol, device=device, tolerance=tolerance
+        )
     values[rows] = prices
     return values
 

@@ -128,7 +128,7 @@ class Underlying(NamedTuple):
         return moved._replace(curve=Curve(self.spot, nodes, left * growths, left * log_discounts))
 
     def carried_to(self, dates: Array, others: Array, years: float) -> Self:
-        """These dates keep their forwards and discount factors, and the others have what they will be later."""
+        """The dates keep their forwards and discount factors, and the others take those of so much later."""
         nodes, places = np.unique(np.append(dates, others), return_index=True)
         scales = np.append(np.ones(len(dates)), 1 - years / dates)[places]
         origins = np.tile(dates, 2)[places]

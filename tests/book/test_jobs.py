@@ -83,24 +83,14 @@ def test_the_command_gives_the_same_and_keeps_a_store_a_page_and_exports(result,
 
 def test_a_stopped_run_resumes_and_a_cluster_gives_the_same_bits(result, tmp_path, flow_session, monkeypatch):
     monkeypatch.setattr(batches, "SHORTEST_SECONDS", 1e-3)
-    whole = fc.value_book(BOOK, made_fits(), **SETTINGS)
+    everything = []
+    whole = fc.value_book(BOOK, made_fits(), progress=lambda *news: everything.append(news), **SETTINGS)
     with pytest.raises(KeyboardInterrupt):
         fc.value_book(BOOK, made_fits(), store=tmp_path / "s", progress=interrupt_after(2), **SETTINGS)
-    totals = []
-    resumed = fc.value_book(
-        BOOK, made_fits(), store=tmp_path / "s", cluster=flow_session, progress=lambda *news: totals.append(news[2]), **SETTINGS
-    )  # fmt: skip
-    xr.testing.assert_equal(resumed, whole)
-    assert (
-        0
-        < totals[-1]
-        == len(
-            batches.cut(
-                fc.read_portfolio(BOOK, strict=False), fc.jobs.book.BookJob(trades=BOOK, **SETTINGS).request
-            )
-        )
-        - 2
-    )
+    seen = []
+    settings = SETTINGS | {"store": tmp_path / "s", "progress": lambda *news: seen.append(news)}
+    xr.testing.assert_equal(fc.value_book(BOOK, made_fits(), cluster=flow_session, **settings), whole)
+    assert seen[-1][2] == everything[-1][2] - 2 > 0
     xr.testing.assert_allclose(whole, result)
 
 

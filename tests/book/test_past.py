@@ -44,23 +44,42 @@ def valued(*rows, prices=PRICES, **settings):
         ({"product": "lookback call"}, lambda: fc.Lookback(tau=TAU, dates=DATES, fixings=[104, *FIXINGS])),
         (
             {"product": "cliquet", "local floor": "-2%", "global cap": "10%"},
-            lambda: fc.Cliquet(TAU, DATES, local_floor=-0.02, global_cap=0.1, notional=1, fixings=[104, *FIXINGS]),
+            lambda: fc.Cliquet(
+                TAU, DATES, local_floor=-0.02, global_cap=0.1, notional=1, fixings=[104, *FIXINGS]
+            ),
         ),
         (
             {"product": "variance swap", "strike": "20%"},
             lambda: fc.VarianceSwap(0.2, TAU, DATES, days_a_year=12, fixings=[104, *FIXINGS]),
         ),
         (
-            {"product": "autocall", "coupon": "1%", "coupon barrier": "92%", "memory": "yes", "barrier": "86%"}
+            {
+                "product": "autocall",
+                "coupon": "1%",
+                "coupon barrier": "92%",
+                "memory": "yes",
+                "barrier": "86%",
+            }
             | {"monitoring": "daily", "first call": "2025-04-01", "strike": "95%"},
             lambda: fc.Autocallable(
-                TAU, DATES, coupon=0.01, coupon_barrier=0.92, memory=True, barrier=0.86, non_call=5, strike=0.95,
-                knock_in="dates", hit=True, notional=1, initial=104, fixings=FIXINGS,
+                TAU,
+                DATES,
+                coupon=0.01,
+                coupon_barrier=0.92,
+                memory=True,
+                barrier=0.86,
+                non_call=5,
+                strike=0.95,
+                knock_in="dates",
+                hit=True,
+                notional=1,
+                initial=104,
+                fixings=FIXINGS,
             ),
         ),
     ],
     ids=lambda each: each["product"] if isinstance(each, dict) else "",
-)  # fmt: skip
+)
 def test_a_trade_takes_its_past_from_the_prices(row, contract):
     result = valued(BEGUN | row)
     expected = fc.simulate_price(fit_of("AAA", "heston"), contract(), paths=2**15, sampling="sobol", seed=1)
@@ -88,7 +107,9 @@ def test_a_row_may_give_its_past_in_several_ways():
 def test_a_past_that_is_not_known_is_never_silent():
     asian = BEGUN | {"product": "asian call", "strike": 95}
     barrier = {"product": "down-and-out call", "strike": 95, "barrier": 80, "trade date": "2024-10-10"}
-    result = valued(asian, barrier, barrier | {"hit": "no"}, asian | {"fixings": "99;98;97;96;95"}, prices=None)
+    result = valued(
+        asian, barrier, barrier | {"hit": "no"}, asian | {"fixings": "99;98;97;96;95"}, prices=None
+    )
     assert result["status"].values.tolist() == ["no_fixings", "past_assumed", "ok", "past_assumed"]
     assert "'AAA' on 4 days from 2024-11-11 to 2025-02-10" in result["reason"].values[0]
     assert result["total_status"] == "incomplete" and result["value"][1] == result["value"][2]

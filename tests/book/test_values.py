@@ -145,10 +145,10 @@ def test_every_greek_of_an_exotic_agrees_with_a_bumped_price(name):
     bend = (valued(spot=3).price + valued(spot=-3).price - 2 * risks.price)[0] / 0.03**2
     found = [risks.delta.sum(), risks.gamma[0], risks.vega.sum(), risks.theta[0], risks.rho[0]]
     theta = 365 * (valued(days=2).price - risks.price)[0] / 2
-    bumped = [100 * slope("spot", 1), bend, slope("vol", 0.01), theta, slope("rate", 0.005)]
+    bumped = [100 * slope("spot", 1), bend, slope("vol", 0.01), theta, slope("rate", 0.02)]
     for greek, own, other, error in zip(GREEKS, found, bumped, risks.stderr[0], strict=True):
         assert abs(own - other) < 0.03 * abs(other) + 4 * error, greek
-    assert risks.dividend_rho.sum() == pytest.approx(slope("dividend", 0.005), rel=0.03)
+    assert risks.dividend_rho.sum() == pytest.approx(slope("dividend", 0.02), rel=0.03)
 
 
 def test_a_trade_on_two_stocks_gives_each_its_own_delta():

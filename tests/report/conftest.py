@@ -1,7 +1,9 @@
 from functools import cache
 
+import pandas as pd
 import pytest
 
+import fincompute as fc
 from fincompute.core.registry import job_class
 from fincompute.jobs import run_job, sweep_of
 from fincompute.market.synthetic import made_series
@@ -21,6 +23,7 @@ JOBS = {
         "solver": QUICK,
     },
 }
+TRADES = pd.DataFrame({"symbol": "SPX", "kind": "put", "strike": [4800, 5000], "tau": 1, "quantity": 100})
 GRID = {
     "parameters.sigma": [-0.1, 0.1, 0.2],
     "contract.strike": [90, 100, 110, 120],
@@ -56,6 +59,9 @@ def store_of(tmp_path_factory, quotes):
             calibrate(spoilt[spoilt["timestamp"] == first].assign(ask=lambda rows: rows["ask"] + 0.5), store)
             calibrate(spoilt, store)
             calibrate(quotes[quotes["timestamp"] == first].assign(symbol="XSP"), store, "xsp.csv")
+        elif kind.startswith("book"):
+            fits = fc.calibrate(made_series(3, "1D")[0], "surface")
+            run_job(job_class(kind)(trades=TRADES, calibration=fits, store=store))
         elif kind == "sweep":
             run_job(sweep_of(job_class("price")(**CALL, paths=2000, store=store), GRID))
         else:

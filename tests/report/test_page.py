@@ -46,6 +46,8 @@ ANSWERS = {
         f"heston best prices the next one, to {100 * r['next_snapshot'].min():.2f}"
     ),
     "price": lambda r: f"{r['price'][1]:.3f} ± {r['stderr'][1]:.3f}",
+    "book": lambda r: f"the book is worth {r['total_value']:,.0f}",
+    "book-backtest": lambda r: f"went from {r['value'][0]:,.0f} to {r['value'][-1]:,.0f}",
     "var": lambda r: f"the 1-day, 99% VaR is {r['var'].sel(level=0.99):,.0f}",
     "var-backtest": lambda r: f"on {r['exceptions'].item()} of {r['days'].item()} forecasts",
     "stress": lambda r: f"loses {-r['worst_pnl']:,.0f}",

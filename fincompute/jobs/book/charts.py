@@ -19,7 +19,9 @@ def shock_chart(result: xr.Dataset) -> Chart:
         Panel("Gain as spots and vols move", partial(_shocks, result["total_shock_gain"])),
         Panel("Vega by expiry, for one point", partial(_bars, result["total_vega_by_tenor"] / 100, False)),
     ]
-    return Chart("shocks", "Every underlying moves at once, and its smile moves with it.", panels, precedes="shocks")
+    return Chart(
+        "shocks", "Every underlying moves at once, and its smile moves with it.", panels, precedes="shocks"
+    )
 
 
 def exposure_chart(result: xr.Dataset) -> Chart:

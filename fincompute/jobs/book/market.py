@@ -1,4 +1,4 @@
-"""The one market in which a book is valued: its moment, its spots, and the vols that options' prices imply."""
+"""The market in which a book is valued: its moment, its spots, and the vols that options' prices imply."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -49,7 +49,9 @@ def _moment(fits: Mapping[str, Fitted], givens: Givens, time: str | None) -> np.
 def _stated_spots(trades: Portfolio, fits: Mapping[str, Fitted]) -> dict[str, float]:
     """The median of each stock's rows. Its own price may be what it was bought at, so a fit's comes first."""
     yields = (trades.spot == trades.mark) & np.isin(trades.symbol, list(fits))
-    is_stated = ~np.isnan(trades.spot) & ~yields & (trades.fault == "") & (trades.underlyings == trades.symbol)
+    is_stated = (
+        ~np.isnan(trades.spot) & ~yields & (trades.fault == "") & (trades.underlyings == trades.symbol)
+    )
     return dict(pd.Series(trades.spot[is_stated]).groupby(trades.symbol[is_stated]).median().items())
 
 

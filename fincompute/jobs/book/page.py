@@ -196,7 +196,7 @@ def _noisy_greeks(result: xr.Dataset) -> Iterator[str]:
     for title, (name, scale) in SHOWN_GREEKS.items():
         error = float(result[f"{name}_stderr"].sum())
         if error > NOISY * float(abs(result[name]).sum()):
-            yield f"The simulated trades leave a standard error of {amount(scale * error)} in the {title}. Raise paths."
+            yield f"Simulation leaves an error of {amount(scale * error)} in '{title}'. Raise paths."
 
 
 def exit_status_of(result: xr.Dataset) -> int:

@@ -1,35 +1,27 @@
 """Value the trades that the store lacks, some to a batch."""
 
-from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import pandas as pd
 from pydantic import Field, PositiveFloat
 
 from fincompute.book.batches import cut, valuing_work
-from fincompute.book.dates import closes_of, days_at, to_the_second
-from fincompute.book.market import Givens, Market
+from fincompute.book.market import Market
 from fincompute.book.risks import BY_LEG, Request, Risks
 from fincompute.book.settings import RiskSettings
 from fincompute.book.trades import Book
 from fincompute.book.valuation import value_trades
-from fincompute.calibration import Fitted
 from fincompute.core.checkpoints import Arrays, Checkpoint, Checkpoints, join_rows
 from fincompute.core.runner import Plan, Round
 from fincompute.core.settings import Moment
-from fincompute.core.times import span_of
 from fincompute.device.choice import DeviceName, Work, choose_device, settle_device
 from fincompute.device.jit import Array
 from fincompute.jobs.book.groups import Groups
 from fincompute.jobs.book.market import newest_market
-from fincompute.jobs.book.reading import by_symbol, read_inputs, read_trades, with_fitted_spots
+from fincompute.jobs.book.reading import read_inputs, read_trades
 from fincompute.jobs.book.results import book_dataset
 from fincompute.jobs.book.settings import BookInputs
-from fincompute.jobs.calibration.cautions import STALE
 from fincompute.jobs.inputs import read_on_a_worker
-from fincompute.market.portfolio import Portfolio
 
 BY_TRADE = [name for name in Risks._fields if name not in BY_LEG]
 TRADES = Checkpoint(

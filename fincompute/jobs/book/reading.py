@@ -34,7 +34,7 @@ def read_trades(job: BookInputs) -> Portfolio:
     if trades.needs_rates or np.isnan(trades.rate_to_base[trades.fault == ""]).any():
         raise InputError(
             f"The trades are in {listing(sorted(set(trades.currency) - {''}))}. Add a column "
-            "'fx rate to base' by which each row's amounts are to be multiplied, or value each currency apart."
+            "'fx rate to base' to multiply each row's amounts by, or value each currency apart."
         )
     return trades
 
@@ -51,7 +51,9 @@ def read_inputs(job: BookInputs) -> Inputs:
     ]
     adjusted = [symbol for symbol in closes if history and spelling_key(symbol) in history.adjusted]
     if adjusted and trades.is_exotic.any():
-        repairs.append(f"The prices of {listing(adjusted)} are adjusted, so past fixings from them may be off")
+        repairs.append(
+            f"The prices of {listing(adjusted)} are adjusted, so past fixings from them may be off"
+        )
     return Inputs(replace(trades, repairs=(*trades.repairs, *repairs)), givens)
 
 

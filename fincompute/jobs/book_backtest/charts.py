@@ -17,7 +17,9 @@ def explanation_chart(result: xr.Dataset) -> Chart:
         Panel("Unexplained, each day", partial(_daily, result["explained"].sel(part="unexplained"))),
         Panel("Value", partial(_value, result)),
     ]
-    return Chart("explanation", "Each day's Greeks are those of the day before.", panels, precedes="by underlying")
+    return Chart(
+        "explanation", "Each day's Greeks are those of the day before.", panels, precedes="by underlying"
+    )
 
 
 def risk_chart(result: xr.Dataset) -> Chart:
