@@ -12,10 +12,11 @@ from fincompute.montecarlo.contracts import Asian, Bermudan, Cliquet, European, 
 from fincompute.montecarlo.scenarios import View
 
 SPOT_BUMP = 0.2
-"""As a share of the standard deviation up to the next date that matters."""
+EVENT_BUMP = 0.7
+"""The most that a spot is bumped, in standard deviations: up to expiry, and up to the next event."""
 SMALLEST_SPOT_BUMP = 1e-5
 VOL_BUMP = 1e-3
-RATE_BUMP = 5e-4
+RATE_BUMP = 1e-4
 TIME_BUMP = 0.02
 """As a share of the time left. A smaller one would be lost in the noise of grids and paths."""
 CLOCK_BUMP = 0.25
@@ -145,7 +146,7 @@ def _spot_bump(position: Position) -> float:
     """It stops short of a barrier that is watched all the time, where the value has a kink."""
     monitoring = position.monitoring
     vol = min(underlying.vols(position.tau, 0.0).item() for underlying in position.underlyings)
-    bump = SPOT_BUMP * vol * np.sqrt(min(_next_event(position), 1.0))
+    bump = vol * min(SPOT_BUMP * np.sqrt(min(position.tau, 1.0)), EVENT_BUMP * np.sqrt(_next_event(position)))
     if monitoring.barrier and not monitoring.hit:
         clearance = abs(monitoring.barrier / monitoring.underlying.level(position.spots) - 1)
         wait = 0.0 if monitoring.dates is None else min(monitoring.times(), default=position.tau)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from fincompute.core.errors import InputError
-from fincompute.market.symbols import SYMBOL_HEADERS
+from fincompute.market.quotes.products import plain_symbol
+from fincompute.market.symbols import SYMBOL_HEADERS, spelling_key
 from fincompute.market.tables.cells import DateOrder
 from fincompute.market.tables.reader import read_table
 
@@ -33,11 +34,11 @@ def read_dividends(source: Any, date_order: DateOrder | None = None) -> dict[str
             f"{table.source} needs the columns 'symbol', 'ex date' and 'amount'. "
             f"It has: {', '.join(table.header)[:200]}"
         )
-    symbols = table.text(symbol).rows()
+    symbols = np.array([spelling_key(plain_symbol(cell)) for cell in table.text(symbol).rows()], object)
     days = table.times(day, date_order).clock.astype("datetime64[D]")
     amounts = table.numbers(amount)
     checks = {
-        symbol: np.equal(symbols, ""),
+        symbol: symbols == "",
         day: np.isnat(days),
         amount: ~((amounts >= 0) & (amounts < np.inf)),
     }

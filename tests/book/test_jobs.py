@@ -118,7 +118,7 @@ def test_the_example_job_runs_and_can_be_swept():
 
 
 def test_dividends_and_correlations_may_be_files_and_correlations_come_from_prices(tmp_path):
-    (tmp_path / "dividends.csv").write_text("Ticker;Ex-Date;Amount\nAAA;15.09.2025;1,50\nZZZ;15.09.2025;9\n")
+    (tmp_path / "dividends.csv").write_text("Ticker;Ex-Date;Amount\nAAA;15.09.2025;1,25\naaa;15.09.2025;0,25\nZZZ;15.09.2025;9\n")
     given = ({"AAA": {"2025-09-15": 1.5}}, tmp_path / "dividends.csv", None)
     by_hand, from_file, without = (
         fc.value_book(BOOK[1:2], made_fits(), cash_dividends=each)["value"] for each in given
@@ -156,6 +156,14 @@ def test_a_bad_setting_is_explained(settings, message):
 def test_a_symbol_that_is_named_in_vain_is_reported():
     [repair] = fc.value_book(BOOK[:1], made_fits(), borrow={"AAB": 0.1}).attrs["repairs"]
     assert repair == "The setting borrow names 'AAB', on which the book has no trade"
+
+
+def test_value_at_risk_reads_the_same_trades_and_gives_them_the_same_values():
+    trades = BOOK[:4].replace({"^SPX": "SPXW", "AAA;^SPX": "AAA;SPXW"})
+    book = fc.value_book(trades, made_fits(), correlation=0.5, **FEW)
+    fits = [fit_of("AAA"), fit_of("SPXW")]
+    risk = fc.value_at_risk(trades, fits=fits, correlation=0.5, trials=2**12)
+    np.testing.assert_allclose(risk["value"], book["value"], rtol=0.03)
 
 
 def test_a_price_gives_a_vol_or_a_spot_only_where_there_is_no_fit():

@@ -30,10 +30,10 @@ class BookInputs(Job):
     """Which of its models to use. By default the surface, or else the one that fits best."""
     prices: InputPath | InMemory[PriceHistory] | InMemory[pd.DataFrame] | None = None
     """Unadjusted daily closes, for past fixings, barriers and correlations. The fits' spots add to them."""
-    cash_dividends: dict[str, dict[date, NonNegativeFloat]] | InputPath | InMemory[pd.DataFrame] | None = None
+    cash_dividends: InputPath | dict[str, dict[date, NonNegativeFloat]] | InMemory[pd.DataFrame] | None = None
     """A file with the columns symbol, ex date and amount, or each symbol's amounts by ex-date."""
     borrow: dict[str, Rate] = Field(default_factory=dict)
-    """Yearly fees by symbol, as in GME=0.05. They lower the forwards, beyond any fee that a fit's hold."""
+    """Yearly fees by symbol, as in GME=0.05. They lower the forwards, beyond what a fit has."""
     correlation: Correlation | InputPath | InMemory[pd.DataFrame] | None = None
     """One number, or a matrix that names the underlyings. By default, that of the last year of prices."""
     by: tuple[str, ...] = ("product",)
