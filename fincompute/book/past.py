@@ -15,13 +15,15 @@ from fincompute.market.portfolio import Exotic
 from fincompute.market.portfolio.term_cells import LONG_AGO, Schedule
 from fincompute.market.symbols import listing
 
+A_SECOND = np.timedelta64(1, "s")
 A_YEAR = np.timedelta64(366, "D")
 
 
 class Past:
     """Prices come from the trade's own row first, and then from the market's closes.
 
-    A trade with no start and no trade date begins when the book is opened.
+    A trade with no start and no trade date begins when the book is opened. Any other begins at the close of that
+    day, for which the spot stands in until then.
     """
 
     def __init__(self, book: Book, row: int, market: Market) -> None:
@@ -37,13 +39,12 @@ class Past:
         """Sentences on what had to be assumed."""
         day = self.terms.get("start", book.trades.trade_date[row])
         self.has_start = not np.isnat(day)
+        self.has_begun = not day > market.day
         self.start = self.opened
         if self.has_start:
-            self.start = dates.closes_of(self.sessions, np.array([day]))[0]
-            if day == self._days(self.opened)[0]:
-                self.start = min(self.start, self.opened)
-        if self.start >= self.end and market.moment < self.end:
-            raise Unvalued("It starts no sooner than it expires. Correct one of those dates.")
+            if day > self._days(self.end)[0]:
+                raise Unvalued("It starts after it expires. Correct one of those dates.")
+            self.start = min(dates.closes_of(self.sessions, np.array([day]))[0], self.end - A_SECOND)
 
     def years(self, instants: Instants | np.datetime64) -> Array:
         return np.maximum(dates.years_between(self.now, instants), 0.0)
@@ -84,9 +85,9 @@ class Past:
     def initial(self) -> tuple[float, ...]:
         if "initial" in self.terms:
             return tuple(self.terms["initial"])
-        if self.start > self.now:
+        if not self.has_begun:
             raise Unvalued("Its initial prices are still to be fixed, and such a trade cannot be valued.")
-        return tuple(self.fixings(np.array([self.start]))[0].tolist())
+        return tuple(self.fixings(np.array([min(self.start, self.now)]))[0].tolist())
 
     def watched(self, monitoring: Schedule) -> tuple[Array, bool]:
         """The prices that its barrier has seen beyond what its row says, and whether that says it was hit."""

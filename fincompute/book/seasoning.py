@@ -84,7 +84,7 @@ def _watching(past: Past, monitoring: Any) -> tuple[float, ...] | None:
     """The dates to come, or None for all the time."""
     if monitoring != "continuous":
         return past.to_come(past.schedule(monitoring))
-    if past.start > past.now:
+    if not past.has_begun:
         raise Unvalued("It can be watched all the time only from today. Give it a daily schedule.")
     return None
 
@@ -156,7 +156,7 @@ def _lookback(past: Past, fields: Fields) -> Standing:
         seen = np.vstack([np.reshape(given, (-1, seen.shape[1])), seen])
     else:
         seen = past.fixings(instants, given)
-        if past.start <= past.now and (past.has_start or not given):
+        if past.has_begun and (past.has_start or not given):
             seen = np.vstack([past.initial(), seen])
     dates = _watching(past, monitoring)
     return Standing(

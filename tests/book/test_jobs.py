@@ -118,7 +118,9 @@ def test_the_example_job_runs_and_can_be_swept():
 
 
 def test_dividends_and_correlations_may_be_files_and_correlations_come_from_prices(tmp_path):
-    (tmp_path / "dividends.csv").write_text("Ticker;Ex-Date;Amount\nAAA;15.09.2025;1,25\naaa;15.09.2025;0,25\nZZZ;15.09.2025;9\n")
+    (tmp_path / "dividends.csv").write_text(
+        "Ticker;Ex-Date;Amount\nAAA;15.09.2025;1,25\naaa;15.09.2025;0,25\nZZZ;15.09.2025;9\n"
+    )
     given = ({"AAA": {"2025-09-15": 1.5}}, tmp_path / "dividends.csv", None)
     by_hand, from_file, without = (
         fc.value_book(BOOK[1:2], made_fits(), cash_dividends=each)["value"] for each in given

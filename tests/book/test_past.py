@@ -139,6 +139,15 @@ def test_a_strike_in_per_cent_is_of_the_price_at_the_start():
     np.testing.assert_allclose(shares[["value", "delta"]].to_array(), prices[["value", "delta"]].to_array())
 
 
+def test_a_trade_of_this_morning_begins_at_the_spot():
+    fit = fit_of("AAA", "heston")
+    morning = fit._replace(time=fit.time - np.timedelta64(6, "h"))
+    terms = {"product": "up-and-out call", "trade date": "2025-03-03"}
+    book = book_of(terms | {"strike": "100%", "barrier": "125%", "quantity": 100}, terms | {"strike": 100, "barrier": 125})
+    shares, prices = fc.value_book(book, morning, **FEW)["value"].values
+    assert shares == pytest.approx(prices) and shares > 1
+
+
 def test_monthly_index_options_settle_at_the_open_and_weeklies_at_the_close():
     codes = ["SPX   250620C05000000", "SPXW  250620C05000000", "AAA   250418C00100000"]
     result = fc.value_book(

@@ -148,7 +148,9 @@ def test_every_greek_of_an_exotic_agrees_with_a_bumped_price(name):
     bumped = [100 * slope("spot", 1), bend, slope("vol", 0.01), theta, slope("rate", 0.02)]
     for greek, own, other, error in zip(GREEKS, found, bumped, risks.stderr[0], strict=True):
         assert abs(own - other) < 0.03 * abs(other) + 4 * error, greek
-    assert risks.dividend_rho.sum() == pytest.approx(slope("dividend", 0.02), rel=0.03, abs=0.01 * abs(found[2]))
+    assert risks.dividend_rho.sum() == pytest.approx(
+        slope("dividend", 0.02), rel=0.03, abs=0.01 * abs(found[2])
+    )
 
 
 def test_a_trade_on_two_stocks_gives_each_its_own_delta():

@@ -157,6 +157,8 @@ def _faults(exotic: Exotic, instruments: Instruments, row: int) -> Iterator[str]
         style == "fixed"
     ):
         yield "give a fixed strike, and leave out a floating one"
+    if terms.get("hit") is not None and terms.get("monitoring") == "expiry":
+        yield "its barrier is watched only at expiry, so it cannot have been hit"
     if abs(terms.get("correlation", 0.0)) > 1:
         yield "write its correlation as a number from -1 to 1"
     if on and count < 2:
