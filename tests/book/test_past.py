@@ -143,7 +143,10 @@ def test_a_trade_of_this_morning_begins_at_the_spot():
     fit = fit_of("AAA", "heston")
     morning = fit._replace(time=fit.time - np.timedelta64(6, "h"))
     terms = {"product": "up-and-out call", "trade date": "2025-03-03"}
-    book = book_of(terms | {"strike": "100%", "barrier": "125%", "quantity": 100}, terms | {"strike": 100, "barrier": 125})
+    book = book_of(
+        terms | {"strike": "100%", "barrier": "125%", "quantity": 100},
+        terms | {"strike": 100, "barrier": 125},
+    )
     shares, prices = fc.value_book(book, morning, **FEW)["value"].values
     assert shares == pytest.approx(prices) and shares > 1
 

@@ -10,7 +10,15 @@ from numpy.typing import NDArray
 
 from fincompute.core.errors import InputError
 from fincompute.market.arrays import Flags, Floats
-from fincompute.market.portfolio.headers import AMOUNTS, NAMES, Header, Role, names_one_of, parse_header
+from fincompute.market.portfolio.headers import (
+    AMOUNTS,
+    NAMES,
+    Header,
+    Role,
+    names_one_of,
+    parse_header,
+    roles_of,
+)
 from fincompute.market.tables.cells import DateOrder, column_key, is_missing
 from fincompute.market.tables.reader import FRAME
 from fincompute.market.tables.table import InputTable
@@ -39,16 +47,14 @@ class PositionTable:
 
     @classmethod
     def of(cls, table: InputTable) -> Self:
-        headers = [parse_header(name) for name in table.header]
-        roles: dict[Role, list[int]] = {}
-        for role in NAMES:
-            ranks = {place: header.rank(role) for place, header in enumerate(headers)}
-            found = [
-                (not headers[place].currency, rank, place)
-                for place, rank in ranks.items()
-                if rank is not None
-            ]
-            roles[role] = [place for *_, place in sorted(found)]
+        roles: dict[Role, list[int]] = {role: [] for role in NAMES}
+        found = [
+            (not parse_header(name).currency, rank, place, role)
+            for place, name in enumerate(table.header)
+            for role, rank in roles_of(name)
+        ]
+        for *_, place, role in sorted(found):
+            roles[role].append(place)
         positions = cls(table, roles)
         for role in ("kind", "asset class", "quantity"):
             for place in [each for each in roles[role] if positions._holds_sides(each)]:

@@ -76,7 +76,6 @@ def read_descriptions(positions: PositionTable, coded_kinds: Texts) -> Descripti
     said["kind"] = coded_kinds
     said["derivative"] = coded_kinds
     roles = positions.roles
-    has_terms = positions.text("strike", "expiry", "tau") != ""
     for column in roles["kind"] + roles["asset class"] + roles["product"] + roles["style"]:
         text = positions.table.text(column)
         words = positions.words(column)
@@ -89,6 +88,7 @@ def read_descriptions(positions: PositionTable, coded_kinds: Texts) -> Descripti
         elif column in roles["style"]:  # a stock's may be `Growth`
             is_heard = said["derivative"] != ""
         elif column in roles["product"]:  # some brokers put a security's name here
+            has_terms = positions.text("strike", "expiry", "tau") != ""
             is_unknown &= (has_terms | (said["derivative"] != "")) & ~text.apply(_has_digit)
         positions.refuse_cells(is_unknown & is_heard, column, f"is not understood. {REMEDY}")
         for facet in {facet for meaning in meanings for facet in meaning or ()}:

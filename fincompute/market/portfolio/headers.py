@@ -160,6 +160,13 @@ def parse_header(name: str) -> Header:
     return Header(column_key(name), per_cent=per_cent)
 
 
+@lru_cache(4096)
+def roles_of(name: str) -> tuple[tuple[Role, int], ...]:
+    """Those that a header may have, each with its rank."""
+    header = parse_header(name)
+    return tuple((role, rank) for role in NAMES if (rank := header.rank(role)) is not None)
+
+
 def names_one_of(header: list[str], *roles: Role) -> bool:
     return any(parse_header(name).key in _KEYS[role] for name in header for role in roles)
 

@@ -113,8 +113,8 @@ def _agreed(positions: PositionTable, role: Role, stated: NDArray[Any], in_codes
 
 def _spelt_alike(underlyings: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
     """Each in the first of its spellings by the alphabet, which has capitals first."""
-    distinct = set(underlyings)
-    symbols = sorted({symbol for each in distinct for symbol in each}, reverse=True)
-    spellings = {spelling_key(symbol): symbol for symbol in symbols}
-    spelt = {each: tuple(spellings[spelling_key(symbol)] for symbol in each) for each in distinct}
-    return [spelt[each] for each in underlyings]
+    keys = {symbol: spelling_key(symbol) for symbol in sorted(set().union(*underlyings), reverse=True)}
+    spellings = {key: symbol for symbol, key in keys.items()}
+    if len(spellings) == len(keys):
+        return underlyings
+    return [tuple(spellings[keys[symbol]] for symbol in each) for each in underlyings]

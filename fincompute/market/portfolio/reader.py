@@ -1,5 +1,6 @@
 """Portfolios from files, DataFrames and bare values."""
 
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from fincompute.market.portfolio.currencies import read_conversion
 from fincompute.market.portfolio.exotics import read_exotics
 from fincompute.market.portfolio.groups import read_groups, read_trade_names
 from fincompute.market.portfolio.instruments import read_instruments
-from fincompute.market.portfolio.positions import NUMBERS, UNSTATED, Portfolio
+from fincompute.market.portfolio.positions import NO_DATE, NUMBERS, UNSTATED, Portfolio
 from fincompute.market.portfolio.rows import held_rows
 from fincompute.market.portfolio.statements import read_positions_table
 from fincompute.market.portfolio.terms import read_terms
@@ -52,13 +53,20 @@ def _from_values(source: Any) -> Portfolio:
     symbols = np.array([str(name) for name in (names or range(len(values)))], object)
     if not np.isfinite(values).all():
         raise InputError(f"The value of position {symbols[~np.isfinite(values)][0]} is not a finite number.")
-    columns: dict[str, Any] = dict.fromkeys((*NUMBERS, "mark"), np.full(len(values), np.nan))
-    columns["value"] = values
-    kinds = np.full(len(values), "stock", object)
-    expiries = np.full(len(values), "NaT", "datetime64[D]")
-    for name, unstated in UNSTATED.items():
-        columns[name] = np.full(len(values), unstated, object if isinstance(unstated, str) else None)
-    return Portfolio(symbols, kinds, expiries, **columns, groups={}, named=named)
+    return Portfolio(symbol=symbols, value=values, **_bare_columns(len(values)), groups={}, named=named)
+
+
+@lru_cache(4)
+def _bare_columns(count: int) -> dict[str, Any]:
+    """Of so many stocks with nothing but values. To make them anew would slow a small call."""
+    cells = dict.fromkeys((*NUMBERS, "mark"), np.nan) | UNSTATED | {"kind": "stock", "expiry": NO_DATE}
+    del cells["value"]
+    columns = {
+        name: np.full(count, cell, object if isinstance(cell, str) else None) for name, cell in cells.items()
+    }
+    for column in columns.values():
+        column.flags.writeable = False
+    return columns
 
 
 def from_table(rows: PositionTable, date_order: DateOrder | None, strict: bool = True) -> Portfolio:

@@ -50,7 +50,7 @@ def _with_lists_as_text(frame: Any) -> Any:
         is_list = isinstance(cell, list | tuple | np.ndarray | pd.Index | pd.Series)
         return between.join(str(as_text(each, "/")) for each in cell) if is_list else cell
 
-    if not (places := np.flatnonzero(frame.dtypes == np.dtype(object))).size:
+    if not (places := [place for place, dtype in enumerate(frame.dtypes) if dtype == np.dtype(object)]):
         return frame
     frame = frame.copy(deep=False)
     for place in places:
