@@ -21,8 +21,7 @@ from numba.core.registry import CPUDispatcher
 import fincompute as fc
 from benchmarks.harness import Figure, best_time, duration, speedup
 from fincompute.device.launch import TeamKernel
-from fincompute.economy import Solver, choices
-from fincompute.economy.bond import BondModel
+from fincompute.economy import Solver
 from fincompute.economy.cohort import Specification, form_cohort
 from fincompute.jobs import load_job, run_job
 from fincompute.jobs.economy import EconomyJob
@@ -45,6 +44,7 @@ device = "cpu"
 
 [solver]
 method = "histogram"
+rule = "current"
 
 [sweep]
 "economy.gamma" = { start = 1, stop = 5, count = 10 }
@@ -56,6 +56,7 @@ solve = partial(fc.solve_economy, device="cpu")
 
 def measure() -> Iterator[Figure]:
     yield from against_the_paper()
+    yield from the_default_rule()
     yield from against_sequence_jacobian()
     yield from sizes()
     yield from accuracy()
@@ -67,17 +68,34 @@ def measure() -> Iterator[Figure]:
 def against_the_paper() -> Iterator[Figure]:
     economy = fc.Economy()
     rules = []
-    regimes = form_cohort([Specification(economy, Solver())]).regimes[0].astype(int)
+    regimes = form_cohort([Specification(economy, Solver())]).history.regimes[0].astype(int)
     paper.solve(paper.model_of(economy, 30, 10), regimes, agents=50, tolerance=1)  # compiles it
     theirs = best_time(
         lambda: rules.append(paper.solve(paper.model_of(economy), regimes)), budget=0, warm=False
     )
     for method, target in (("agents", 50), ("histogram", 250)):
-        ours = best_time(partial(solve, method=method))
+        ours = best_time(partial(solve, method=method, rule="current"))
         yield speedup(
             f"Fixed point at the paper's sizes, {method}", ours, theirs, "the paper's algorithm", target
         )
-    yield Figure("Gap between the two rules", np.abs(solve()["rule"].values - rules[0]).max(), "", 3e-4, True)
+    yield Figure(
+        "Gap between the two rules",
+        np.abs(solve(rule="current")["rule"].values - rules[0]).max(),
+        "",
+        3e-4,
+        True,
+    )
+
+
+def the_default_rule() -> Iterator[Figure]:
+    for method in ("agents", "histogram"):
+        yield Figure(f"The default rule, {method}", best_time(partial(solve, method=method)), "s", 1, True)
+    runs = [solve(seed=seed, welfare=True) for seed in range(10)]
+    gaps = [100 * abs(run["interest_rate_sd"].item() / 0.00953 - 1) for run in runs]
+    yield Figure("Gap to the interest rate's true deviation, worst of ten seeds", max(gaps), "%", 3, True)
+    costs = 100 * np.array([run["cost_of_cycles"].item() for run in runs])
+    detail = f"from {costs.min():.3f}% to {costs.max():.3f}%"
+    yield Figure("Range of the cost of cycles over ten seeds", np.ptp(costs), "points", 0.1, True, detail)
 
 
 def sequence_jacobian_price(economy: fc.Economy, wealth: Any) -> float:
@@ -131,12 +149,12 @@ def sizes() -> Iterator[Figure]:
 def accuracy() -> Iterator[Figure]:
     reference = REFERENCE["rule_recession_expansion"]
     for method in ("agents", "histogram"):
-        result = solve(method=method, periods=50_000)
+        result = solve(method=method, periods=50_000, rule="current")
         misses = np.abs(result["rule"] - reference["long_run"]) / np.hypot(
             result["rule_stderr"], reference["uncertainty"]
         )
         yield Figure(f"Gap to the reference rule, {method}", float(misses.max()), "standard errors", 4, True)
-    runs = [solve(method="histogram", wealth_points=160, seed=seed) for seed in range(200)]
+    runs = [solve(method="histogram", wealth_points=160, rule="current", seed=seed) for seed in range(200)]
     stated = (
         np.mean([run["rule_stderr"] ** 2 for run in runs])
         / np.var([run["rule"] for run in runs], axis=0).mean()
@@ -190,14 +208,9 @@ def seconds_by_part(work: Callable[[], object]) -> dict[str, float]:
     places = [(TeamKernel, "__call__", "team kernels"), (Writer, "commit", "commits")]
     for module in [module for name, module in sys.modules.items() if name.startswith("fincompute.economy.")]:
         compiled = [name for name, value in vars(module).items() if type(value) is CPUDispatcher]
-        places += [(module, name, loops) for name in compiled if name not in vars(choices)]
-    with_model = BondModel.compiled
-
-    def timed_with_model(kernel: Any) -> Any:
-        return with_model(kernel) if isinstance(kernel, TeamKernel) else timed(loops, with_model(kernel))
+        places += [(module, name, loops) for name in compiled]
 
     with ExitStack() as patches:
-        patches.enter_context(patch.object(BondModel, "compiled", timed_with_model))
         for owner, name, part in places:
             patches.enter_context(patch.object(owner, name, timed(part, getattr(owner, name))))
         before = resource.getrusage(resource.RUSAGE_SELF)
@@ -262,6 +275,7 @@ def time_on_gpu(economies: list[fc.Economy], **settings: Any) -> tuple[float, st
 
     from benchmarks.economy_jax import replay
 
+    settings["rule"] = "current"
     ours = best_time(partial(fc.solve_economy, economies, device="cuda", **settings), threads=4)
     if jax.default_backend() != "gpu":
         return ours, f"{duration(ours)}; JAX has no GPU back end here"

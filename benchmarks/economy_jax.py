@@ -1,7 +1,8 @@
 """The economy's passes in JAX, vmapped over economies, as a peer on a GPU.
 
-It has our algorithm and tolerances, and is given much for nothing: it replays only the passes of our last
-stage, from our grids, rules and policies, with each period's price already known, and reports no statistics.
+It solves the bond economy under the rule `current`, with our algorithm and tolerances. It is given much for
+nothing: it replays only the passes of our last stage, from our grids, rules and policies, with each period's
+price already known, and reports no statistics.
 """
 
 from collections.abc import Callable
@@ -125,8 +126,8 @@ def our_last_passes(economies: list[fc.Economy], device: Any, **settings: Any) -
     ours = fixed_point.run_pass  # type: ignore[attr-defined]
 
     def recorded(cohort: Any, trials: Any, where: Any) -> Any:
-        policy = trials.policy.copy()
-        outcomes = ours(cohort, trials, where)
+        policy = trials.policy[:, :, 0].copy()
+        outcomes, bins = ours(cohort, trials, where)
         if trials.wealth.shape[1] == solver.wealth_points:
             start = trials.mass
             if trials.agents:
@@ -135,20 +136,21 @@ def our_last_passes(economies: list[fc.Economy], device: Any, **settings: Any) -
                     axis=2, dtype=np.int32
                 )
                 start = (positions, states)
-            chain = (cohort.income, cohort.transition, cohort.income_transition, cohort.regimes)
+            risk = cohort.risk
+            chain = (risk.income, risk.transition, risk.income_transition, cohort.history.regimes)
             passes.append(
                 Pass(
-                    cohort.beta,
+                    cohort.beta[:, 0],
                     cohort.gamma,
                     *chain,
-                    trials.rule,
+                    np.exp(trials.beliefs.law.intercept[:, 0]),
                     trials.wealth,
                     policy,
                     start,
-                    outcomes.prices,
+                    outcomes.aggregates,
                 )
             )
-        return outcomes
+        return outcomes, bins
 
     with patch.object(fixed_point, "run_pass", recorded):
         fc.solve_economy(economies, device=device, **settings)

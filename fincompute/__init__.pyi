@@ -5,6 +5,7 @@ from .core.errors import FincomputeError as FincomputeError
 from .core.errors import FitWarning as FitWarning
 from .core.errors import InputError as InputError
 from .core.errors import NoVolWarning as NoVolWarning
+from .economy import CapitalEconomy as CapitalEconomy
 from .economy import Economy as Economy
 from .economy import rouwenhorst as rouwenhorst
 from .jobs.book import value_book as value_book

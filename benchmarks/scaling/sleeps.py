@@ -19,7 +19,7 @@ from fincompute.device.threads import limit_threads
 from fincompute.economy.cohort import form_cohort, rows_of, set_rows
 from fincompute.economy.fixed_point import find_rules
 from fincompute.jobs import run_job
-from fincompute.jobs.economy.results import cohort_values
+from fincompute.jobs.economy.results import cohort_results
 from fincompute.jobs.var.reading import StoredFits
 from fincompute.montecarlo.sampler import PathBatch, compute
 from fincompute.montecarlo.task import PricingTask
@@ -88,7 +88,7 @@ def _tails_taking(seconds):
 
 
 def for_forecasts(job) -> Sleeps:
-    backtest = job._backtest(StoredFits())
+    backtest, _ = job._backtest(StoredFits())
     last = range(len(backtest.days))[-4:]
     seconds = timed(partial(backtest.compute, "cpu", 0, last)) / len(last)
 
@@ -102,20 +102,20 @@ def for_forecasts(job) -> Sleeps:
 def for_economies(job) -> Sleeps:
     cohort = form_cohort(job.specifications())
     solved = find_rules(cohort, CPU)
-    describe = partial(cohort_values, job.specifications(), cohort, solved)
+    describe = partial(cohort_results, job.questions, CPU, job.specifications(), cohort, solved)
     values = describe()
     seconds = timed(partial(find_rules, cohort, CPU), warm=False) + timed(describe, warm=False)
     replacements = {
         "fincompute.economy.fixed_point.carry_on": partial(_economies, seconds, solved),
         "fincompute.jobs.economy.batches.carry_on": partial(_economies, seconds, solved),
-        "fincompute.jobs.economy.batches.cohort_values": partial(_values, values),
-        "fincompute.jobs.economy.sweeper.cohort_values": partial(_values, values),
+        "fincompute.jobs.economy.batches.cohort_results": partial(_values, values),
+        "fincompute.jobs.economy.sweeper.cohort_results": partial(_values, values),
     }
     return Sleeps(seconds, replacements)
 
 
-def _values(real, alike, *_):
-    return {name: rows.repeat(len(alike), axis=0) for name, rows in real.items()}
+def _values(real, _questions, _device, alike, *_):
+    return real._replace(values={name: rows.repeat(len(alike), axis=0) for name, rows in real.values.items()})
 
 
 def _economies(seconds, solved, cohort, iterates, *_):

@@ -55,9 +55,9 @@ def _shown(value: Any) -> Any:
     if isinstance(value, dict):
         return {str(key): each if type(each) in _PLAIN else _shown(each) for key, each in value.items()}
     if type(value) is list:
-        if len(value) > 1 and all(map(_is_in_memory, value)):
+        if value[1:] and type(value[0]) not in _PLAIN and all(map(_is_in_memory, value)):
             return f"<{len(value)} {type(value[0]).__name__}s>"
-        return list(map(_shown, value))
+        return [each if type(each) in _PLAIN else _shown(each) for each in value]
     if isinstance(value, Path | date | time):
         return str(value)
     return f"<{type(value).__name__}>" if _is_in_memory(value) else value

@@ -74,8 +74,12 @@ def _flattened(
             continue
         yield FlatSetting((*path, name), (*shown, name), field, _help_of(settings, name))
         # A table that comes only in lists has no options of its own, since none could say which is meant.
-        for table in set(tables_in(field.annotation)).intersection(forms_of(field.annotation)):
-            yield from _flattened(table, (*path, name), shown if option.flat else (*shown, name))
+        # Of tables that may stand for one another, the first to have a setting describes it.
+        inner: dict[tuple[str, ...], FlatSetting] = {}
+        for table in (form for form in forms_of(field.annotation) if form in tables_in(field.annotation)):
+            for each in _flattened(table, (*path, name), shown if option.flat else (*shown, name)):
+                inner.setdefault(each.path, each)
+        yield from inner.values()
 
 
 def _help_of(settings: type[Settings], name: str) -> str:

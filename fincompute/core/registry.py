@@ -51,12 +51,20 @@ WORKLOADS = [
     Workload(
         "stress", "stress", "stress_test", "Value a portfolio under shocks, or the moves of past dates."
     ),
-    Workload("economy", "economy", "solve_economy", "Solve the heterogeneous-agent bond economy."),
-    Workload("estimation", "estimate", "estimate_economy", "Estimate the economy's parameters from moments."),
+    Workload("economy", "economy", "solve_economy", "Solve a heterogeneous-agent economy."),
+    Workload("estimation", "estimate", "estimate_economy", "Estimate an economy's parameters from moments."),
     Workload("sweep", None, None, "Any other job, over a grid of its settings."),
 ]
 
-REVISIONS = {"calibration": 1, "calibration-backtest": 1, "price": 2, "var": 2, "var-backtest": 2}
+REVISIONS = {
+    "economy": 1,
+    "estimation": 1,
+    "calibration": 1,
+    "calibration-backtest": 1,
+    "price": 2,
+    "var": 2,
+    "var-backtest": 2,
+}
 """Of each kind's numerics; any other's is 0. Raise one in a release that changes that kind's numbers, or
 what its checkpoints mean. Stores then keep what they hold, and compute it again."""
 

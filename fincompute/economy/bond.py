@@ -1,105 +1,81 @@
-"""The model of one riskless bond in zero net supply. `model.py` says what each formula is for.
+"""One riskless bond: Huggett's (1993) economy, with Greenwald and Mullin's (2012) cycles.
 
-    c + q b = x + y,    q u'(c) = beta E[u'(c')] where b > -B,    u'(c) = c ** -gamma
+    c + q b = x + y - tax,    b >= -B,    mean b = bond_supply
 
-A policy is g(b) = (beta E[u'(c') | b]) ** (-1 / gamma). By the Euler equation, whoever buys b at the price q
-consumes g(b) q ** (1 / gamma). So g gives the choice at every price, and no grid of prices is needed.
+Households forecast the bond's price q.
 """
 
-from typing import ClassVar, NamedTuple
+from typing import Annotated, Any, Self
 
 import numpy as np
+from pydantic import NonNegativeFloat, model_validator
 
-from fincompute.device.jit import Array, formula
-from fincompute.device.maths import exp, log, reciprocal
-from fincompute.economy import model
-
-
-class BondTerms(NamedTuple):
-    price: float
-    scale: float
-    """Consumption over g."""
-    elasticity: float
-    """The derivative of the log of `scale` in the price."""
+from fincompute.core.settings import KeyedIfSet
+from fincompute.device.jit import Array
+from fincompute.economy.model import Budget, ClearingPrice, EconomyModel
+from fincompute.economy.parameters import Matrix
 
 
-@formula
-def power(base: float, exponent: float) -> float:
-    return exp(exponent * log(base))
+class Economy(EconomyModel):
+    """Households that trade one riskless bond: c + q b = x + y, and tomorrow's x is b.
 
+    With no arguments it is Greenwald and Mullin's (2012) quarterly economy. Pairs are (recession, expansion).
+    For any other chain give `income` and `transition`, in place of the parameters of wages and employment.
+    """
 
-@formula
-def terms_at(price: float, gamma: float) -> BondTerms:
-    return BondTerms(price, power(price, reciprocal(gamma)), reciprocal(gamma * price))
+    aggregate = ClearingPrice("price", asset="bonds")
 
+    productivity: tuple[float, float] = (0.99, 1.01)
+    """In each regime. The bond economy's wage is `productivity * (1 - unemployment) ** labour_exponent`."""
+    replacement: float = 0.3
+    """Income when unemployed, as a share of the wage. With capital the default is 0.15."""
+    labour_exponent: float = 0.36
+    """The exponent in the bond economy's wage; see `productivity`."""
+    bond_supply: Annotated[NonNegativeFloat, KeyedIfSet] = 0.0
+    """The government's bonds, a household. A tax on earnings pays their interest."""
+    financed: Annotated[bool, KeyedIfSet] = False
+    """Whether that tax also pays for the bond economy's unemployment benefit."""
 
-@formula
-def consumption_left(wealth: float, income: float, price: float, bonds: float) -> float:
-    return wealth + income - price * bonds
+    def budget(self, price: Array) -> Budget:
+        earnings = self.endowment * (1 - self.unemployed)
+        benefits = self.mean(self.endowment - earnings) if self.financed else 0.0
+        interest = (1 - price) * self.bond_supply
+        tax_rate = (benefits + interest) / self.mean(earnings)
+        return Budget(income=self.endowment - tax_rate * earnings, price=price)
 
+    def supply(self, price: Array) -> Any:
+        return self.bond_supply
 
-@formula
-def marginal_utility(consumption: float, gamma: float) -> float:
-    return power(consumption, -gamma)
+    def guess(self) -> Any:
+        """A representative household's price, which precautionary saving only raises."""
+        output = self.mean(self.endowment)
+        marginal_utility = np.exp(-self.gamma * np.log(output / output.max(axis=1, keepdims=True)))
+        return self.beta * self.expected(marginal_utility) / marginal_utility
 
+    def employment_endowments(self) -> Matrix:
+        regimes = zip(self.productivity, self.unemployment, strict=True)
+        wages = [productivity * (1 - jobless) ** self.labour_exponent for productivity, jobless in regimes]
+        return tuple([(self.replacement * wage, wage) for wage in wages])
 
-@formula
-def consumption_at(marginal: float, gamma: float) -> float:
-    return power(marginal, -reciprocal(gamma))
+    @classmethod
+    def employment_parameters(cls) -> tuple[str, ...]:
+        return (*super().employment_parameters(), "productivity", "replacement", "labour_exponent")
 
-
-@formula
-def euler_discount(beta: float, price: float) -> float:
-    return beta / price
-
-
-@formula
-def wealth_that_buys(bonds: float, g: float, income: float, terms: BondTerms) -> float:
-    return g * terms.scale + terms.price * bonds - income
-
-
-@formula
-def demand_slope(wealth: float, income: float, bonds: float, saving_rate: float, terms: BondTerms) -> float:
-    consumption = consumption_left(wealth, income, terms.price, bonds)
-    return -saving_rate * (consumption * terms.elasticity + bonds)
-
-
-@formula
-def excess_demand(mean_bonds: float) -> float:
-    return mean_bonds
-
-
-class BondModel(model.EconomyModel):
-    formulas: ClassVar = {
-        model.terms_at: terms_at,
-        model.consumption_left: consumption_left,
-        model.marginal_utility: marginal_utility,
-        model.consumption_at: consumption_at,
-        model.euler_discount: euler_discount,
-        model.wealth_that_buys: wealth_that_buys,
-        model.demand_slope: demand_slope,
-        model.excess_demand: excess_demand,
-    }
-
-    @staticmethod
-    def lowest_prices(income: Array, borrowing_limit: Array) -> Array:
-        """Where interest on the limit takes all of the lowest income."""
-        return np.asarray(np.maximum(1 - income.min(axis=2) / borrowing_limit[:, None], 0))
-
-    @staticmethod
-    def first_prices(beta: Array, gamma: Array, output: Array, regime_transition: Array) -> Array:
-        """A representative household's, which precautionary saving only raises."""
-        growth = output[:, None, :] / output[:, :, None]
-        marginal_rates = np.exp(-gamma[:, None, None] * np.log(growth))
-        return np.asarray(beta[:, None] * (regime_transition * marginal_rates).sum(axis=2))
-
-    @staticmethod
-    def savings_left(wealth: Array, income: Array, prices: Array, consumption: Array) -> Array:
-        bonds: Array = wealth + income
-        bonds -= consumption
-        bonds /= prices
-        return bonds
-
-    @staticmethod
-    def interest_rates(prices: Array) -> Array:
-        return 1 / prices - 1
+    @model_validator(mode="after")
+    def _has_an_equilibrium(self) -> Self:
+        income = self.risk.income
+        annuity = 1 / (1 - max(self.betas))
+        if self.borrowing_limit >= max(income.flat) * annuity:
+            raise ValueError(
+                f"a borrowing_limit of {self.borrowing_limit:g} cannot be repaid: even the highest income, "
+                f"for ever, is worth only {income.max() * annuity:.4g}. Lower it; the lowest income is worth "
+                f"{income.min() * annuity:.4g}."
+            )
+        if self.borrowing_limit == self.bond_supply == 0 and income.min() == 0:
+            raise ValueError(
+                "with no borrowing and no bonds, households that may have no income would pay any price to "
+                "save. Raise borrowing_limit, bond_supply or the lowest income above 0."
+            )
+        if self.financed and self.income is not None:
+            raise ValueError("financed has no effect when income and transition are given; omit it")
+        return self

@@ -1,51 +1,52 @@
-"""Solved policies at any wealth and price: for tables, Euler errors and sample households."""
+"""Solved policies at any wealth and aggregate: for tables, moments, Euler errors and sample households."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from fincompute.device.jit import Array, cpu_kernel, formula, routine
-from fincompute.device.maths import log
-from fincompute.device.team import lanes, unsigned
+from fincompute.device.team import unsigned
+from fincompute.economy.budgets import INCOME, PAYOFF, PRICE, consumption_left, power, value_of
+from fincompute.economy.clearing import Markets, Moment, place_knots, terms_of
+from fincompute.economy.household import Households
 from fincompute.economy.markov import draw_state
-from fincompute.economy.model import (
-    Terms,
-    consumption_at,
-    consumption_left,
-    euler_discount,
-    marginal_utility,
-    terms_at,
-    wealth_that_buys,
-)
-
-LEAST_ERROR = np.finfo(float).eps
-LN10 = math.log(10.0)
+from fincompute.economy.nodes import node_weight, place_among
 
 
 class Solutions(NamedTuple):
-    """Solved economies, along the first axis of each array."""
+    """Solved economies."""
 
-    beta: Array
-    gamma: Array
-    income: Array
-    transition: Array
-    wealth: Array
-    policy: Array
-    rule: Array
-    """By last regime (one row, if the rule ignores it) and regime."""
+    households: Households
+    markets: Markets
 
 
-class Histories(NamedTuple):
-    """What sample households live through."""
+class Occasions(NamedTuple):
+    """By economy and occasion."""
 
     regimes: Array
-    prices: Array
-    income_transition: Array
-    draws: Array
-    """Rows of uniforms: one for each household's start, and then one for each period of each."""
-    draw_rows: Array
-    """Which row is each economy's."""
+    states: Array
+    aggregates: Array
+
+    @classmethod
+    def of(cls, regimes: Array, states: Array, aggregates: Array) -> "Occasions":
+        """From arrays that broadcast together, with an economy a row."""
+        shape = np.broadcast(regimes, states, aggregates).shape
+        occasions = cls(np.empty(shape, np.int64), np.empty(shape), np.empty(shape))
+        for array, values in zip(occasions, (regimes, states, aggregates), strict=True):
+            array[:] = values
+        return cls(*(each.reshape(shape[0], -1) for each in occasions))
+
+
+class Choices(NamedTuple):
+    """By economy, occasion, income state and holding."""
+
+    savings: Array
+    consumption: Array
+    mpc: Array
+    """The marginal propensity to consume."""
+    price: Array
+    payoff: Array
+    """These two are by economy and occasion alone."""
 
 
 class Lives(NamedTuple):
@@ -56,132 +57,142 @@ class Lives(NamedTuple):
     consumption: Array
 
 
-@formula
-def _knot(policy: Array, wealth: Array, income: float, terms: Terms, point: int) -> float:
-    return wealth_that_buys(wealth[unsigned(point)], policy[unsigned(point)], income, terms)
+class Biographies(NamedTuple):
+    """What sample households live through, by economy."""
+
+    budgets: Array
+    """By period, the columns of the economy's table."""
+    income_transition: Array
+    starts: Array
+    """The chances of their first income state and grid point, flattened."""
+    draws: Array
+    """Rows of uniforms: one for each household's start, and then one for each period of each."""
+    draw_rows: Array
+    """Which row is each economy's."""
 
 
-@formula
-def _saved_in(policy: Array, wealth: Array, income: float, terms: Terms, cell: int, held: float) -> float:
-    """Along the line through a cell of the endogenous grid, but no further down than its start."""
-    below = _knot(policy, wealth, income, terms, cell)
-    above = _knot(policy, wealth, income, terms, cell + 1)
-    width = wealth[unsigned(cell + 1)] - wealth[unsigned(cell)]
-    saved: float = wealth[unsigned(cell)] + width * max(held - below, 0.0) / (above - below)
-    return saved
+def choices_at(solved: Solutions, occasions: Occasions, holdings: Array | None = None) -> Choices:
+    """From each point of the grid, or from rising rows of holdings by economy, occasion and income state.
+
+    Unlike the simulation's, these savings may pass the top of the grid.
+    """
+    _, _, _, states, points = solved.households.policy.shape
+    held = solved.households.wealth[:, None, None] if holdings is None else holdings
+    choices = Choices(
+        *np.empty((3, *occasions.regimes.shape, states, held.shape[-1])),
+        *np.empty((2, *occasions.regimes.shape)),
+    )
+    _choose(solved, occasions, np.ascontiguousarray(held), np.empty((states, points)), choices)
+    return choices
 
 
 @routine
-def _savings_from(policy: Array, wealth: Array, income: float, terms: Terms, held: Array, out: Array) -> None:
-    """For holdings in rising order. Unlike the simulation's, these may pass the top of the grid."""
+def _savings_from(knots: Array, wealth: Array, held: Array, savings: Array, saving_rates: Array) -> None:
     cell = 0
     for i in range(len(held)):
-        while cell < len(wealth) - 2 and _knot(policy, wealth, income, terms, cell + 1) <= held[i]:
+        while cell < len(wealth) - 2 and knots[unsigned(cell + 1)] <= held[i]:
             cell += 1
-        out[i] = _saved_in(policy, wealth, income, terms, cell, held[i])
+        below = unsigned(cell)
+        above = unsigned(cell + 1)
+        saving_rate = (wealth[above] - wealth[below]) / (knots[above] - knots[below])
+        saving_rates[i] = saving_rate if held[i] >= knots[0] else 0.0
+        savings[i] = wealth[below] + saving_rates[i] * (held[i] - knots[below])
 
 
 @cpu_kernel
-def tabulate_consumption(solved: Solutions, prices: Array, table: Array) -> None:
-    """c(x, q, s) by economy, regime, income state, price and grid point. `prices` has a row for each regime.
-
-    It is NaN where a price is so low that no consumption is left at the limit.
-    """
-    count, regimes, states, columns, points = table.shape
+def _choose(solved: Solutions, occasions: Occasions, holdings: Array, knots: Array, choices: Choices) -> None:
+    households, markets = solved
+    count, size, states, _ = choices.savings.shape
     for economy in range(count):
-        wealth = solved.wealth[economy]
-        for z in range(regimes):
+        for k in range(size):
+            regime = occasions.regimes[economy, k]
+            now = Moment(economy, regime, occasions.states[economy, k], occasions.aggregates[economy, k])
+            terms = terms_of(households, markets, now)
+            choices.price[economy, k] = terms.price
+            choices.payoff[economy, k] = terms.payoff
+            place_knots(households, markets, now, terms, knots)
             for e in range(states):
-                income = solved.income[economy, z, e]
-                for column in range(columns):
-                    terms = terms_at(prices[economy, z, column], solved.gamma[economy])
-                    row = table[economy, z, e, column]
-                    _savings_from(solved.policy[economy, z, e], wealth, income, terms, wealth, row)
-                    for j in range(points):
-                        consumption = consumption_left(wealth[j], income, terms.price, row[j])
-                        row[j] = consumption if consumption > 0 else math.nan
-
-
-@cpu_kernel
-def measure_euler_errors(solved: Solutions, prices: Array, digits: Array, rows: Array) -> None:
-    """log10 |1 - c* / c| on the grid at each regime's price, where c* solves the Euler equation given
-    tomorrow's policy. It is NaN for the constrained. `rows` is scratch: three, as long as the grid.
-
-    Grid points lie between the endogenous ones, where the error is zero.
-    """
-    count, regimes, states, points = digits.shape
-    savings = rows[0]
-    next_savings = rows[1]
-    expected = rows[2]
-    for economy in range(count):
-        gamma = solved.gamma[economy]
-        wealth = solved.wealth[economy]
-        policy = solved.policy[economy]
-        income = solved.income[economy]
-        for state in range(regimes * states):
-            z, e = divmod(state, states)
-            price = prices[economy, z]
-            _savings_from(policy[z, e], wealth, income[z, e], terms_at(price, gamma), wealth, savings)
-            for j in range(points):
-                expected[j] = 0.0
-            for next_state in range(regimes * states):
-                z_next, e_next = divmod(next_state, states)
-                chance = solved.transition[economy, z, e, z_next, e_next]
-                if chance == 0:
-                    continue
-                terms = terms_at(solved.rule[economy, z % solved.rule.shape[1], z_next], gamma)
-                earned = income[z_next, e_next]
-                _savings_from(policy[z_next, e_next], wealth, earned, terms, savings, next_savings)
-                for j in lanes(points):
-                    tomorrow = consumption_left(savings[j], earned, terms.price, next_savings[j])
-                    expected[j] += chance * marginal_utility(tomorrow, gamma)
-            row = digits[economy, z, e]
-            discount = euler_discount(solved.beta[economy], price)
-            earned = income[z, e]
-            limit = wealth[0]
-            for j in lanes(points):
-                today = consumption_left(wealth[j], earned, price, savings[j])
-                error = abs(1 - consumption_at(discount * expected[j], gamma) / today)
-                floored = LEAST_ERROR if error < LEAST_ERROR else error
-                row[j] = log(floored) / LN10 if savings[j] > limit else math.nan
+                held = holdings[economy, k % holdings.shape[1], e % holdings.shape[2]]
+                income = value_of(markets.table[economy, regime], INCOME + e, terms)
+                savings = choices.savings[economy, k, e]
+                consumption = choices.consumption[economy, k, e]
+                mpc = choices.mpc[economy, k, e]
+                _savings_from(knots[e], households.wealth[economy], held, savings, mpc)
+                for i in range(len(held)):
+                    consumption[i] = consumption_left(held[i], savings[i], income, terms.price, terms.payoff)
+                    mpc[i] = 1 - mpc[i] * terms.price / terms.payoff
 
 
 @formula
-def _saved_from(policy: Array, wealth: Array, income: float, terms: Terms, held: float) -> float:
+def _cash_needed(policy: Array, wealth: Array, weights: Array, price: float, state: int, point: int) -> float:
+    """To choose a point of the grid. The nodes' weights include the scale from policy to consumption."""
+    cash: float = price * wealth[unsigned(point)]
+    for node in range(len(weights)):
+        cash += weights[node] * policy[node, unsigned(state), unsigned(point)]
+    return cash
+
+
+@formula
+def _saved_from(policy: Array, wealth: Array, weights: Array, price: float, state: int, cash: float) -> float:
     """By bisection, for one household."""
     cell = 0
     span = len(wealth) - 1
     while span > 1:
         half = span >> 1
-        cell += half if _knot(policy, wealth, income, terms, cell + half) <= held else 0
+        cell += half if _cash_needed(policy, wealth, weights, price, state, cell + half) <= cash else 0
         span -= half
-    return _saved_in(policy, wealth, income, terms, cell, held)
+    below = _cash_needed(policy, wealth, weights, price, state, cell)
+    above = _cash_needed(policy, wealth, weights, price, state, cell + 1)
+    saved: float = wealth[cell] + (wealth[cell + 1] - wealth[cell]) * max(cash - below, 0.0) / (above - below)
+    return saved
+
+
+def follow_households(
+    solved: Solutions, periods: Occasions, biographies: Biographies, households: int
+) -> Lives:
+    """Households with income shocks of their own."""
+    count, length = periods.regimes.shape
+    lives = Lives(*np.empty((3, count, households, length)))
+    weights = np.empty(solved.households.policy.shape[2])
+    _live(solved, periods, biographies, np.empty(households, np.int64), weights, lives)
+    return lives
 
 
 @cpu_kernel
-def follow_households(
-    solved: Solutions, histories: Histories, starts: Array, states: Array, lives: Lives
+def _live(
+    solved: Solutions,
+    periods: Occasions,
+    biographies: Biographies,
+    states: Array,
+    weights: Array,
+    lives: Lives,
 ) -> None:
-    """Households with income shocks of their own. `starts` has each economy's chances of their first income
-    state and grid point, flattened. `states` is scratch, with an entry a household."""
-    count, households, periods = lives.wealth.shape
+    count, households, length = lives.wealth.shape
     for economy in range(count):
-        wealth = solved.wealth[economy]
-        regimes = histories.regimes[economy]
-        draws = histories.draws[histories.draw_rows[economy]]
+        wealth = solved.households.wealth[economy]
+        regimes = periods.regimes[economy]
+        draws = biographies.draws[biographies.draw_rows[economy]]
         for i in range(households):
-            states[i], point = divmod(draw_state(starts[economy], draws[i]), len(wealth))
+            states[i], point = divmod(draw_state(biographies.starts[economy], draws[i]), len(wealth))
             lives.wealth[economy, i, 0] = wealth[point]
-        for period in range(periods):
+        for period in range(length):
             z = regimes[period]
-            terms = terms_at(histories.prices[economy, period], solved.gamma[economy])
+            budget = biographies.budgets[economy, period]
+            policy = solved.households.policy[economy, z]
+            scale = power(budget[PRICE], 1 / solved.households.gamma[economy])
+            place = place_among(
+                solved.markets.nodes[economy, z], len(weights), periods.states[economy, period]
+            )
+            for node in range(len(weights)):
+                weights[node] = scale * node_weight(node, len(weights), place)
             for i in range(households):
                 held = lives.wealth[economy, i, period]
-                income = solved.income[economy, z, states[i]]
-                savings = _saved_from(solved.policy[economy, z, states[i]], wealth, income, terms, held)
+                income = budget[INCOME + states[i]]
+                cash = budget[PAYOFF] * held + income
+                savings = _saved_from(policy, wealth, weights, budget[PRICE], states[i], cash)
                 lives.income[economy, i, period] = income
-                lives.consumption[economy, i, period] = consumption_left(held, income, terms.price, savings)
-                if period + 1 < periods:
+                lives.consumption[economy, i, period] = cash - budget[PRICE] * savings
+                if period + 1 < length:
                     lives.wealth[economy, i, period + 1] = savings
-                    chances = histories.income_transition[economy, z, regimes[period + 1], states[i]]
-                    states[i] = draw_state(chances, draws[households + i * periods + period + 1])
+                    chances = biographies.income_transition[economy, z, regimes[period + 1], states[i]]
+                    states[i] = draw_state(chances, draws[households + i * length + period + 1])

@@ -8,10 +8,27 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from fincompute.core.errors import InputError
-from fincompute.device.jit import Array, cpu_kernel
-from fincompute.economy.markov import walk
-from fincompute.economy.model import EconomyModel
-from fincompute.economy.parameters import Economy
+from fincompute.device.jit import Array
+from fincompute.economy.budgets import (
+    INCOME,
+    REACH,
+    SUPPLY,
+    evaluate,
+    fit_table,
+    lowest_aggregates,
+    table_points,
+)
+from fincompute.economy.history import MOST_BLOCKS, SNAPSHOTS, History, draw_history
+from fincompute.economy.income import IncomeRisk
+from fincompute.economy.model import (
+    Calibrations,
+    EconomyModel,
+    MeanWealth,
+    calibrations_of,
+    numeric_parameters,
+    structure_of,
+)
+from fincompute.economy.representative import FirstRule, first_rule
 from fincompute.economy.settings import Solver
 
 LARGEST_ARRAY = 2**27  # numbers: 1 GiB
@@ -23,7 +40,7 @@ _all_but_seed = attrgetter(*(name for name in Solver.model_fields if name != "se
 class Specification(NamedTuple):
     """An economy, and how it is to be solved."""
 
-    economy: Economy
+    economy: EconomyModel
     solver: Solver
 
     @property
@@ -32,93 +49,81 @@ class Specification(NamedTuple):
         agents = self.solver.agents if self.solver.method == "agents" else 0
         return self.economy.risk.income.size * self.solver.wealth_points + agents
 
+    @property
+    def burn_in(self) -> int:
+        if self.solver.burn_in is None:
+            return min(self.economy.usual_burn_in, self.solver.periods // 6)
+        return self.solver.burn_in
+
 
 class Cohort(NamedTuple):
-    """Economies with one model, one number of regimes and of income states, and one solver but for its seed.
+    """Economies with one structure, the same numbers of states, and one solver but for its seed.
 
-    They lie along the first axis of each array. `IncomeRisk` describes the incomes and transitions.
+    They lie along the first axis of each array.
     """
 
-    model: type[EconomyModel]
+    model: EconomyModel
+    """One of them, for its equations."""
     solver: Solver
     seed: Array
     beta: Array
+    """By income state."""
     gamma: Array
     borrowing_limit: Array
-    income: Array
-    transition: Array
-    regime_transition: Array
-    income_transition: Array
-    shares: Array
+    risk: IncomeRisk
+    calibrations: Calibrations
+    history: History
+    table: Array
+    origin: Array
+    """The log of the aggregate at which the table starts."""
+    lowest: Array
+    """For each regime, the aggregate below which the limit cannot be repaid."""
+    first: FirstRule
     mean_income: Array
-    regimes: Array
-    """The regime before the first period, and then that of each period."""
-    cases: Array
-    """Which of the rule's cases forecasts each period."""
-    visits: Array
-    """How many periods after the burn-in fall in each case."""
-    lowest_prices: Array
-    """For each case, the price that the rule must stay above."""
+    mean_wealth: Array
+    """These two are at the economy's guess, and set the scale of its grid."""
 
     @property
     def size(self) -> int:
-        return len(self.beta)
+        return len(self.gamma)
+
+    @property
+    def regimes(self) -> int:
+        return int(self.lowest.shape[1])
 
     @property
     def stationary(self) -> bool:
-        """Whether there is no aggregate risk. The price is then constant, and nothing needs drawing."""
-        return bool(self.income.shape[1] == 1)
+        """Whether there is no aggregate risk. The aggregate is then constant, and nothing needs drawing."""
+        return self.regimes == 1
 
     @property
-    def burn_in(self) -> int:
-        return 0 if self.stationary else self.solver.discarded
+    def predetermined(self) -> bool:
+        """Whether the aggregate is mean wealth, and not a price that clears the market."""
+        return isinstance(self.model.aggregate, MeanWealth)
 
     @property
-    def rule_shape(self) -> tuple[int, int]:
-        """Last regimes (one, if the rule ignores them) by regimes. Flattened, these are the rule's cases."""
-        regimes = self.income.shape[1]
-        return (1 if self.solver.rule == "current" else regimes, regimes)
+    def kept_periods(self) -> int:
+        """How long a result's series are."""
+        return self.solver.periods - Specification(self.model, self.solver).burn_in
+
+    @property
+    def nodes(self) -> int:
+        """Of the aggregate state, in each regime. With no aggregate risk, one must lie at the equilibrium."""
+        if self.predetermined:
+            return 3 if self.stationary else self.solver.aggregate_points
+        return 1 if self.stationary or self.solver.rule == "current" else self.solver.aggregate_points
 
     @property
     def overextended(self) -> Array:
         """Where the limit is above both a period's mean income and the lowest income's present value."""
-        above_present_value = self.lowest_prices.max(axis=1) > self.beta
+        above_present_value = (self.lowest > self.first.resting).any(axis=1)
         return np.asarray((self.borrowing_limit > self.mean_income) & above_present_value)
 
-    def rule_at(self, point: Array) -> Array:
-        """The search's unknown is ln(rule - lowest price), so no trial makes the limit unpayable."""
-        return np.asarray(self.lowest_prices + np.exp(point))
-
-    def mean_prices(self, prices: Array) -> Array:
-        """The mean price in each case. One that never occurs takes the mean of its regime."""
-        sums: Array = np.zeros(self.visits.shape)
-        _add_by_case(self.cases, prices, self.burn_in, sums)
-        if self.visits.all():
-            return np.asarray(sums / self.visits)
-        sums = sums.reshape(self.size, *self.rule_shape)
-        visits = self.visits.reshape(sums.shape)
-        by_regime = sums.sum(axis=1, keepdims=True) / visits.sum(axis=1, keepdims=True)
-        return np.where(visits, sums / np.maximum(visits, 1), by_regime).reshape(self.size, -1)
-
-    def by_period(self, by_case: Array) -> Array:
-        """The value of each period's case."""
-        values = np.empty(self.cases.shape)
-        _look_up_cases(self.cases, by_case, values)
-        return values
-
-
-@cpu_kernel
-def _add_by_case(cases: Array, values: Array, first: int, sums: Array) -> None:
-    for economy in range(len(cases)):
-        for period in range(first, cases.shape[1]):
-            sums[economy, cases[economy, period]] += values[economy, period]
-
-
-@cpu_kernel
-def _look_up_cases(cases: Array, by_case: Array, values: Array) -> None:
-    for economy in range(len(cases)):
-        for period in range(cases.shape[1]):
-            values[economy, period] = by_case[economy, cases[economy, period]]
+    def budgets_along(self, regimes: Array, aggregates: Array) -> tuple[Array, dict[str, Array]]:
+        """From the equations themselves: the table's columns by economy and period, and the reports."""
+        batch = self.model.as_batch(self.calibrations.along(regimes))
+        columns, reported = evaluate(batch, aggregates[:, :, None, None])
+        return columns[..., 0], {name: values[..., 0] for name, values in reported.items()}
 
 
 def rows_of(batch: T, rows: Array) -> T:
@@ -145,76 +150,96 @@ def group_alike(specifications: Sequence[Specification]) -> list[list[int]]:
     """The places of those that can form a cohort together."""
     groups = defaultdict(list)
     for place, (economy, solver) in enumerate(specifications):
-        groups[economy.model, economy.risk.income.shape, _all_but_seed(solver)].append(place)
+        structure = structure_of(type(economy))(economy), economy.risk.income.shape, len(economy.betas)
+        groups[structure, _all_but_seed(solver)].append(place)
     return list(groups.values())
+
+
+def check_size(names: str, numbers: float) -> None:
+    if numbers > LARGEST_ARRAY:
+        raise InputError(f"{names} ask for an array of {numbers / LARGEST_ARRAY:.3g} GiB; the limit is 1 GiB")
 
 
 def check_result_size(specification: Specification) -> None:
     economy, solver = specification
-    states = economy.risk.income.size
-    sizes = {
-        "wealth_points and price_points": states * solver.wealth_points * solver.price_points,
-        "periods and sample_agents": 3 * solver.periods * solver.sample_agents,
-    }
-    for names, size in sizes.items():
-        if size > LARGEST_ARRAY:
-            raise InputError(
-                f"{names} ask for a result of {size / LARGEST_ARRAY:.3g} GiB; the limit is 1 GiB"
-            )
+    regimes, states = economy.risk.income.shape
+    check_size(
+        "wealth_points and price_points", regimes * states * solver.wealth_points * solver.price_points
+    )
+    check_size("periods and sample_agents", 3 * solver.periods * solver.sample_agents)
+    if regimes > 1:
+        check_size(
+            "wealth_points and the states",
+            (MOST_BLOCKS * regimes + SNAPSHOTS) * states * solver.wealth_points,
+        )
+
+
+def risks_of(economies: Sequence[EconomyModel]) -> tuple[IncomeRisk, Calibrations, Array]:
+    """Of economies of one structure. The last is each one's discount factor by income state."""
+    risk = IncomeRisk(*map(np.array, zip(*[economy.risk for economy in economies], strict=True)))
+    betas = np.array([economy.betas for economy in economies])
+    beta = betas.repeat(risk.income.shape[2] // betas.shape[1], axis=1)
+    return risk, calibrations_of(economies, risk.income, risk.unemployed, risk.shares), beta
 
 
 def form_cohort(alike: Sequence[Specification]) -> Cohort:
-    economies = [each.economy for each in alike]
-    model = economies[0].model
-    solver = alike[0].solver
     seed = np.array([each.solver.seed for each in alike])
-    limit = np.array([economy.borrowing_limit for economy in economies])
-    risks = zip(*[economy.risk for economy in economies], strict=True)
-    income, transition, regime_transition, income_transition, shares = map(np.array, risks)
+    return _cohort_of(alike[0], seed, *risks_of([each.economy for each in alike]))
 
-    count, regimes, _ = income.shape
-    last_regimes = 1 if solver.rule == "current" else regimes
-    paths = _regime_paths(regime_transition, shares, seed, solver.periods)
-    cases = paths[:, 1:].astype(np.uint16)
-    if last_regimes > 1:
-        cases += paths[:, :-1] * np.uint16(regimes)
-    visits = np.zeros((count, last_regimes * regimes))
-    _add_by_case(cases, np.ones(cases.shape), solver.discarded if regimes > 1 else 0, visits)
+
+def without_cycles(cohort: Cohort) -> Cohort:
+    """Each economy with its parameters, its endowments and the chain of its income states at their means."""
+    shares = cohort.risk.shares
+    by_state = shares.sum(axis=1, keepdims=True)
+    regimes_of_state = shares / np.maximum(by_state, 1e-300)
+    income, unemployed = ((regimes_of_state * each).sum(axis=1, keepdims=True) for each in cohort.risk[:2])
+    moves = (regimes_of_state[..., None] * cohort.risk.transition.sum(axis=3)).sum(axis=1)
+    risk = IncomeRisk(
+        income,
+        unemployed,
+        moves[:, None, :, None],
+        np.ones((cohort.size, 1, 1)),
+        moves[:, None, None],
+        by_state,
+    )
+    parameters = (shares.sum(axis=2)[..., None] * cohort.calibrations.parameters).sum(axis=1, keepdims=True)
+    calibrations = Calibrations(parameters, income, unemployed, by_state)
+    return _cohort_of(
+        Specification(cohort.model, cohort.solver), cohort.seed, risk, calibrations, cohort.beta
+    )
+
+
+def _cohort_of(
+    specification: Specification, seed: Array, risk: IncomeRisk, calibrations: Calibrations, beta: Array
+) -> Cohort:
+    model, solver = specification
+    names = ("beta", *numeric_parameters(type(model)))
+    gamma, limit = (
+        calibrations.parameters[:, 0, names.index(name)].copy() for name in ("gamma", "borrowing_limit")
+    )
+    regime_shares = risk.shares.sum(axis=2)
+
+    batch = model.as_batch(calibrations, risk.regime_transition)
+    first = first_rule(batch, risk, beta, gamma)
+    origin = np.log(first.resting).mean(axis=1) - REACH
+    columns, _ = evaluate(batch, table_points(origin))
+    at_the_guess = columns[..., columns.shape[-1] // 2]
     return Cohort(
         model=model,
         solver=solver,
         seed=seed,
-        beta=np.array([economy.beta for economy in economies]),
-        gamma=np.array([economy.gamma for economy in economies]),
+        beta=beta,
+        gamma=gamma,
         borrowing_limit=limit,
-        income=income,
-        transition=transition,
-        regime_transition=regime_transition,
-        income_transition=income_transition,
-        shares=shares,
-        mean_income=(shares * income).sum(axis=(1, 2)),
-        regimes=paths,
-        cases=cases,
-        visits=visits,
-        lowest_prices=np.tile(model.lowest_prices(income, limit), last_regimes),
+        risk=risk,
+        calibrations=calibrations,
+        history=draw_history(
+            risk.regime_transition, regime_shares, seed, solver.periods, specification.burn_in
+        ),
+        table=fit_table(columns),
+        origin=origin,
+        lowest=lowest_aggregates(columns, origin, limit),
+        first=first,
+        mean_income=np.abs(risk.shares * at_the_guess[:, :, INCOME:]).sum(axis=(1, 2)),
+        mean_wealth=(regime_shares * at_the_guess[:, :, SUPPLY]).sum(axis=1),
     )
-
-
-def uniform_draws(seeds: Array, count: int, *stream: int) -> tuple[Array, Array]:
-    """A row of draws for each distinct seed, and which row is each seed's."""
-    rows = {seed: row for row, seed in enumerate(dict.fromkeys(seeds.tolist()))}
-    draws = np.empty((len(rows), count))
-    for seed, row in rows.items():
-        np.random.default_rng([seed, *stream]).random(out=draws[row])
-    return draws, np.array([rows[seed] for seed in seeds.tolist()])
-
-
-def _regime_paths(regime_transition: Array, shares: Array, seeds: Array, periods: int) -> Array:
-    """Each starts in its commonest regime. An economy with one regime needs only one period."""
-    count, regimes, _ = shares.shape
-    if regimes == 1:
-        return np.zeros((count, 2), np.uint8)
-    paths = np.empty((count, periods + 1), np.uint8)
-    paths[:, 0] = shares.sum(axis=2).argmax(axis=1)
-    walk(regime_transition, *uniform_draws(seeds, periods), paths)
-    return paths

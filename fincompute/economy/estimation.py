@@ -94,8 +94,8 @@ class MomentSearch:
         levels = (np.arange(SCAN_POINTS * count) + 0.5) / (SCAN_POINTS * count)
         points = np.random.default_rng(0).permuted(np.tile(levels, (count, 1)), axis=1).T
         moments = yield from self._evaluate("Scanning the bounds", points)
-        if np.isfinite(moments[:, 0]).sum() < 2:
-            raise InputError(f"almost no economy within {self.bounds} has an equilibrium; check the bounds")
+        if np.isfinite(moments).all(axis=1).sum() < 2:
+            raise InputError(f"almost no economy within {self.bounds} has these moments; check the bounds")
         scale = np.nanstd(moments, axis=0) if self.stderr is None else self.stderr
         self.weights = 1 / np.where(scale > 0, scale, np.inf)
         return np.asarray(points[np.nanargmin(self._loss(moments))])
@@ -127,7 +127,7 @@ class MomentSearch:
 
     def _inference(self, best: Linearisation, redrawn: Array, converged: bool) -> dict[str, Any]:
         """The estimate, its status, and its error by the sandwich formula (Duffie and Singleton, 1993)."""
-        solved = np.vstack([best.moments, redrawn[np.isfinite(redrawn[:, 0])]])
+        solved = np.vstack([best.moments, redrawn[np.isfinite(redrawn).all(axis=1)]])
         simulation = np.atleast_2d(np.cov(solved.T))
         covariance = simulation + (simulation if self.stderr is None else np.diag(self.stderr**2))
         moment_stderr = np.sqrt(np.diag(covariance))

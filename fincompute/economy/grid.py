@@ -4,7 +4,7 @@ A position on the grid is a cell's index plus the fraction of the way through th
 """
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -96,12 +96,17 @@ def bisect(rising: Array, value: float) -> int:
 
 
 @formula
-def tally(counts: Array, position: float, weight: float) -> None:
-    """Split a share of the population between the two points around its position, which keeps the mean."""
-    cell = np.uint32(position)
-    upper = np.int64(weight * POPULATION * (position - cell))
+def split(counts: Array, cell: int, fraction: float, weight: float) -> None:
+    """Split a share of the population between the ends of a cell, which keeps the mean."""
+    upper = np.int64(weight * POPULATION * fraction)
     add_whole(counts, cell, np.int64(weight * POPULATION) - upper)  # type: ignore[arg-type]
     add_whole(counts, cell + 1, upper)  # type: ignore[arg-type]
+
+
+@formula
+def tally(counts: Array, position: float, weight: float) -> None:
+    cell = np.uint32(position)
+    split(counts, cell, position - cell, weight)  # type: ignore[arg-type]
 
 
 @routine
@@ -116,7 +121,7 @@ def collect(counts: Array, mass: Array) -> None:
 
 
 @formula
-def _position_among(wealth: Array, holding: float) -> float:
+def position_among(wealth: Array, holding: float) -> float:
     """Exactly, and within the grid's ends."""
     cell = bisect(wealth, holding)
     fraction: float = (holding - wealth[cell]) / (wealth[cell + 1] - wealth[cell])
@@ -128,7 +133,7 @@ def move_mass(mass: Array, wealth: Array, onto: Array, out: Array) -> None:
     """Add each economy's rows of a distribution to `out`, which lies on another grid."""
     for economy in range(len(mass)):
         for j in range(wealth.shape[1]):
-            position = _position_among(onto[economy], wealth[economy, j])
+            position = position_among(onto[economy], wealth[economy, j])
             cell = int(position)
             for row in range(mass.shape[1]):
                 out[economy, row, cell] += mass[economy, row, j] * (cell + 1 - position)
@@ -140,6 +145,14 @@ def resample(values: Array, wealth: Array, onto: Array, out: Array) -> None:
     """Each economy's rows of a function of wealth, on another grid."""
     for economy in range(len(values)):
         for j in range(onto.shape[1]):
-            position = _position_among(wealth[economy], onto[economy, j])
+            position = position_among(wealth[economy], onto[economy, j])
             for row in range(values.shape[1]):
                 out[economy, row, j] = value_at(values[economy, row], position)
+
+
+def on_grids(kernel: Any, values: Array, wealth: Array, onto: Array) -> Array:
+    """`move_mass` or `resample`, for an array with any axes between those of the economies and the grid."""
+    rows = np.ascontiguousarray(values).reshape(len(values), -1, values.shape[-1])
+    out = np.zeros((*rows.shape[:2], onto.shape[1]))
+    kernel(rows, np.ascontiguousarray(wealth), onto, out)
+    return out.reshape(*values.shape[:-1], -1)

@@ -14,7 +14,9 @@ class IncomeRisk(NamedTuple):
     """What households face. Axes run over regimes z and income states e; a prime is tomorrow."""
 
     income: Array
-    """[z, e]"""
+    """[z, e]: endowments, which the economy's budget turns into incomes."""
+    unemployed: Array
+    """[z, e]: 1 or 0."""
     transition: Array
     """[z, e, z', e']"""
     regime_transition: Array
@@ -56,16 +58,38 @@ def own_risk(levels: Any, transition: Any, regime_transition: Any) -> IncomeRisk
         joint = np.kron(regimes, joint)
     if len(joint) != income.size:
         raise InputError(f"income has {income.size} states and transition {len(joint)}; they must match")
-    return _with_income(_chain(joint.reshape(*income.shape, *income.shape)), income, "income")
+    chain = _chain(joint.reshape(*income.shape, *income.shape))
+    return _checked(IncomeRisk(income, (income == 0).astype(float), *chain), "income")
 
 
 @lru_cache(maxsize=1024)
-def employment_risk(
-    flows: JobFlows, productivity: tuple[float, float], replacement: float, labour_exponent: float
-) -> IncomeRisk:
-    chain = _employment_chain(flows)
-    wage = productivity * (1 - np.array(flows.unemployment)) ** labour_exponent
-    return _with_income(chain, wage[:, None] * (replacement, 1.0), "productivity and replacement")
+def employment_risk(flows: JobFlows, levels: Any) -> IncomeRisk:
+    risk = IncomeRisk(np.array(levels), np.array([[1.0, 0.0], [1.0, 0.0]]), *_employment_chain(flows))
+    return _checked(risk, "productivity and replacement")
+
+
+def with_types(risk: IncomeRisk, types: int, shares: Any, transition: Any) -> IncomeRisk:
+    """The income states again for each type of household, whose own chain is independent of theirs."""
+    if shares is not None and transition is not None:
+        raise InputError("beta_transition sets the types' shares; omit beta_shares")
+    if types * risk.income.size > MOST_STATES:
+        raise InputError(f"{types} types times {risk.income.size} states are more than {MOST_STATES}")
+    chances = np.eye(types) if transition is None else stochastic_matrix("beta_transition", transition)
+    if len(chances) != types:
+        raise InputError(f"beta_transition must have a row for each of {types} betas, not {len(chances)}")
+    if transition is not None:
+        shares = stationary_shares(chances, "beta_transition")
+    shares = np.full(types, 1 / types) if shares is None else np.asarray(shares)
+    if len(shares) != types or abs(shares.sum() - 1) > 1e-6:
+        raise InputError(f"beta_shares must have a share for each of {types} betas, and sum to one")
+    return IncomeRisk(
+        income=np.tile(risk.income, types),
+        unemployed=np.tile(risk.unemployed, types),
+        transition=np.kron(chances[None, :, None], risk.transition),
+        regime_transition=risk.regime_transition,
+        income_transition=np.kron(chances, risk.income_transition),
+        shares=np.kron(shares / shares.sum(), risk.shares),
+    )
 
 
 @lru_cache(maxsize=1024)
@@ -90,7 +114,7 @@ def _employment_chain(flows: JobFlows) -> tuple[Array, ...]:
 
 
 def _chain(transition: Array) -> tuple[Array, ...]:
-    """The fields of a `IncomeRisk` that follow its income."""
+    """The fields of a `IncomeRisk` that follow its levels."""
     regimes, states = transition.shape[:2]
     by_income_state = transition.sum(axis=3)
     if np.ptp(by_income_state, axis=1).max() > 1e-6:
@@ -105,8 +129,8 @@ def _chain(transition: Array) -> tuple[Array, ...]:
     return transition, regime_transition, income_transition, shares
 
 
-def _with_income(chain: tuple[Array, ...], income: Array, source: str) -> IncomeRisk:
-    risk = IncomeRisk(income, *chain)
+def _checked(risk: IncomeRisk, source: str) -> IncomeRisk:
+    income = risk.income
     if income.min() < 0 or income.max() <= 0:
         raise InputError(
             f"income cannot be negative, or zero for everyone, and here it falls to {income.min():g}. "

@@ -1,22 +1,29 @@
 """Where the searches for a cohort's rules stand between passes.
 
-A rule is found in three stages. A rough histogram locates it and the range of wealth; a finer one
-measures the Jacobian; and the simulator that was asked for, starting from those, needs two or three passes.
+A rule is found in three stages. A rough histogram locates its levels and the range of wealth; a finer one
+adds its slopes and measures the Jacobian; and the simulator that was asked for then needs two or three
+passes.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, SupportsIndex
 
 import numpy as np
 
 from fincompute.core.statuses import Status
 from fincompute.device.jit import Array
+from fincompute.economy.budgets import INCOME, PAYOFF, PRICE
 from fincompute.economy.cohort import Cohort
-from fincompute.economy.grid import move_mass, resample, wealth_grids
+from fincompute.economy.fits import reported_cases, unseen_regimes
+from fincompute.economy.grid import move_mass, on_grids, resample, wealth_grids
+from fincompute.economy.measures import MEASURES
 from fincompute.economy.passes import Outcomes
+from fincompute.economy.rules import first_points, form_of
 from fincompute.economy.search import RuleSearches
 from fincompute.economy.settings import Solver
 
 RUNNING = "running"
+ROUGH_PERIODS = 2200
+"""Mean wealth follows its rule so closely that the rough stages need no longer a history."""
 
 
 class Stage(NamedTuple):
@@ -30,6 +37,12 @@ class Stage(NamedTuple):
     def is_last(self) -> bool:
         return self.number == len(ROUGH_STAGES)
 
+    def view_of(self, cohort: Cohort) -> Cohort:
+        """The cohort with the history that this stage simulates."""
+        if self.is_last or not cohort.predetermined or cohort.history.periods <= ROUGH_PERIODS:
+            return cohort
+        return cohort._replace(history=cohort.history.shortened(ROUGH_PERIODS))
+
 
 ROUGH_STAGES = (Stage(0, 32, 3e-3, 1e-3), Stage(1, 100, 3e-5, 1e-5))
 
@@ -37,7 +50,7 @@ ROUGH_STAGES = (Stage(0, 32, 3e-3, 1e-3), Stage(1, 100, 3e-5, 1e-5))
 class Iterates(NamedTuple):
     """Everything that the next pass needs, and the record of those before, by economy.
 
-    Rows are as long as the last stage's grid, and an earlier stage uses their start.
+    Rows are as long as the last stage's grid and history, and an earlier stage uses their start.
     """
 
     status: Array
@@ -49,30 +62,32 @@ class Iterates(NamedTuple):
     mass: Array
     """Where simulations start: the long-run distribution that the stage before found."""
     search: RuleSearches
+    spread: Array
+    """The unit of the rule's slopes, which the first stage measures."""
     outcome: Outcomes
     """At the search's best rule."""
+    measures: Array
+    """The `MEASURES` of an economy that is solved."""
     passes: Array
     history: Array
-    """A row a pass, and then NaN: grid points, agents, the rule, and the mean prices that it led to."""
+    """A row a pass, and then NaN: grid points, agents, the gap, the mean forecasts, and what they led to."""
 
     @property
     def running(self) -> Array:
         return np.asarray(self.status == RUNNING)
 
-    def end(self, row: int, status: Status, reason: str) -> None:
+    def end(self, row: SupportsIndex, status: Status, reason: str) -> None:
         self.status[row] = status.value
         self.reason[row] = reason
 
 
 def pass_history(history: Array) -> dict[str, Array]:
     """The columns of `Iterates.history`, by their names in a result."""
-    cases = (history.shape[-1] - 2) // 2
-    rules = history[..., 2 : 2 + cases]
-    means = history[..., 2 + cases :]
+    cases = (history.shape[-1] - 3) // 2
     return {
-        "pass_rule": rules,
-        "pass_mean_price": means,
-        "pass_gap": np.abs(np.log(means / rules)).max(axis=-1),
+        "pass_rule": history[..., 3 : 3 + cases],
+        "pass_mean_aggregate": history[..., 3 + cases :],
+        "pass_gap": history[..., 2],
         "pass_points": history[..., 0],
         "pass_agents": history[..., 1],
     }
@@ -84,10 +99,10 @@ def stages_of(solver: Solver) -> list[Stage]:
 
 
 def first_iterates(cohort: Cohort, device: str = "") -> Iterates:
-    """A cold start: no wealth, and the model's first prices."""
+    """A cold start: equal wealth, and the representative household's rule."""
     solver = cohort.solver
-    count, regimes, states = cohort.income.shape
-    on_grid = (count, regimes, states, solver.wealth_points)
+    count, regimes, states = cohort.risk.income.shape
+    series = cohort.history.weights.shape
     iterates = Iterates(
         status=np.full(count, RUNNING, object),
         reason=np.full(count, "", object),
@@ -95,62 +110,73 @@ def first_iterates(cohort: Cohort, device: str = "") -> Iterates:
         stage=np.zeros(count, np.int64),
         wealth=np.zeros((count, solver.wealth_points)),
         mass=np.zeros((count, states, solver.wealth_points)),
-        search=RuleSearches.starting_at(_first_points(cohort)),
+        search=RuleSearches.starting_at(first_points(cohort), free=form_of(cohort).cases),
+        spread=np.ones(count),
         outcome=Outcomes(
-            policy=np.zeros(on_grid),
-            prices=np.ones(cohort.cases.shape),
-            constrained=np.zeros(cohort.cases.shape),
-            distribution=np.zeros(on_grid),
+            policy=np.zeros((count, regimes, cohort.nodes, states, solver.wealth_points)),
+            aggregates=np.ones(series),
+            constrained=np.zeros(series),
+            distribution=np.zeros((count, regimes, states, solver.wealth_points)),
             clearing_error=np.full(count, np.nan),
         ),
+        measures=np.full((count, len(MEASURES)), np.nan),
         passes=np.zeros(count, np.int64),
-        history=np.full((count, solver.max_passes, 2 + 2 * cohort.visits.shape[1]), np.nan),
+        history=np.full((count, solver.max_passes, 3 + 2 * reported_cases(cohort)), np.nan),
     )
 
+    # The budget at the guess, in whose units wealth is counted.
+    budget = cohort.table[:, :, cohort.table.shape[2] // 2, :, 0]
+    price = budget[:, :, PRICE].mean(axis=1)
+    is_sound = np.isfinite(budget).all(axis=(1, 2)) & (budget[:, :, [PRICE, PAYOFF]] > 0).all(axis=(1, 2))
+    is_sound &= np.isfinite(iterates.search.best).all(axis=1) & (
+        cohort.mean_wealth >= -cohort.borrowing_limit
+    )
+    for row in (~is_sound).nonzero()[0]:
+        reason = (
+            f"the economy's equations fail at its guess of the {cohort.model.aggregate.name}, which must be "
+            "above 0 and give a finite budget, a positive price and payoff, and a supply above the limit."
+        )
+        iterates.end(row, Status.FAILED, reason)
+    if cohort.regimes > 1:
+        unseen = unseen_regimes(cohort)
+        for row in np.flatnonzero(unseen.any(axis=1)):
+            reason = f"regime {unseen[row].argmax()} never occurs after the burn-in, so it has no forecast."
+            iterates.end(row, Status.REGIME_NOT_SAMPLED, f"{reason} Raise periods.")
+
     points = stages_of(solver)[0].points
-    top = solver.wealth_max or 5 * (cohort.borrowing_limit + cohort.mean_income)
-    wealth = wealth_grids(-cohort.borrowing_limit, np.asarray(top), points)
+    scale = (
+        cohort.borrowing_limit
+        + np.abs(cohort.mean_wealth)
+        + cohort.mean_income / np.where(is_sound, price, 1)
+    )
+    top = np.where(is_sound, solver.wealth_max or 5 * scale, 1)
+    wealth = wealth_grids(-cohort.borrowing_limit, top, points)
     iterates.wealth[:, :points] = wealth
-    move_mass(cohort.shares.sum(axis=1)[:, :, None].copy(), np.zeros((count, 1)), wealth, iterates.mass)
+    equal = np.where(is_sound, cohort.mean_wealth, 0)[:, None]
+    move_mass(cohort.risk.shares.sum(axis=1)[:, :, None].copy(), equal, wealth, iterates.mass)
     # Any rising policy will do to start from.
-    cushion = 0.1 * (cohort.mean_income[:, None] + wealth - wealth[:, :1])
-    iterates.outcome.policy[..., :points] = cohort.income[..., None] + cushion[:, None, None]
-
-    unseen = cohort.visits.reshape(count, *cohort.rule_shape).sum(axis=1) == 0
-    for row in unseen.any(axis=1).nonzero()[0]:
-        reason = f"regime {unseen[row].argmax()} never occurs after the burn-in, so it has no mean price."
-        iterates.end(row, Status.REGIME_NOT_SAMPLED, f"{reason} Raise periods.")
+    above_the_limit = price[:, None] * (wealth - wealth[:, :1])
+    impatience = 1 - cohort.beta[:, None, None, :, None]
+    income = (
+        np.maximum(budget[:, :, None, INCOME:, None], 0) + 0.1 * cohort.mean_income[:, None, None, None, None]
+    )
+    iterates.outcome.policy[..., :points] = (
+        income + np.maximum(impatience, 0.02) * above_the_limit[:, None, None, None]
+    )
     return iterates
-
-
-def _first_points(cohort: Cohort) -> Array:
-    """Too low a rule is the safe side: prices come out above it, and low returns hold wealth together."""
-    output = (cohort.shares * cohort.income).sum(axis=2) / cohort.shares.sum(axis=2)
-    prices = cohort.model.first_prices(cohort.beta, cohort.gamma, output, cohort.regime_transition)
-    # The search's unknown is the log of the margin over the lowest price, which must not start near zero.
-    tightness = np.minimum(cohort.mean_income / cohort.borrowing_limit, 50)
-    least_margin = np.maximum(0.1 * (1 - cohort.beta), 0.01 * tightness)
-    margins = np.tile(prices, cohort.rule_shape[0]) - cohort.lowest_prices
-    return np.asarray(np.log(np.maximum(margins, least_margin[:, None])))
 
 
 def regrid(iterates: Iterates, rows: Array, before: Stage, after: Stage, top: Array) -> None:
     """Put these economies at the start of a stage, on grids with these tops."""
     outcome = iterates.outcome
-    _, regimes, states, _ = outcome.policy.shape
     old = iterates.wealth[rows, : before.points]
     new = wealth_grids(old[:, 0], top, after.points)
-
-    policy = np.empty((len(rows), regimes * states, after.points))
-    resample(
-        outcome.policy[rows, ..., : before.points].reshape(len(rows), -1, before.points), old, new, policy
-    )
-    mass = np.zeros((len(rows), states, after.points))
-    move_mass(outcome.distribution[rows, ..., : before.points].sum(axis=1), old, new, mass)
+    policy = on_grids(resample, outcome.policy[rows, ..., : before.points], old, new)
+    mass = on_grids(move_mass, outcome.distribution[rows, ..., : before.points].sum(axis=1), old, new)
 
     iterates.stage[rows] = after.number
     iterates.wealth[rows, : after.points] = new
     iterates.mass[rows, :, : after.points] = mass
-    outcome.policy[rows, ..., : after.points] = policy.reshape(len(rows), regimes, states, -1)
+    outcome.policy[rows, ..., : after.points] = policy
     outcome.distribution[rows, ..., : before.points] = 0
     iterates.search.restart(rows, measure=not after.is_last)

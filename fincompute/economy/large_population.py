@@ -12,10 +12,11 @@ from fincompute.device.launch import TeamKernel
 from fincompute.device.maths import quotient
 from fincompute.device.team import lanes, leads, sync
 from fincompute.economy.agents import Part, Population, Shuffles, apply_savings, draw_incomes, shuffle_blocks
-from fincompute.economy.clearing import clear_market, market_of
+from fincompute.economy.clearing import Markets, clear_market, market_of
 from fincompute.economy.grid import collect, grid_of
+from fincompute.economy.history import MOVE
 from fincompute.economy.household import Households, set_to_zero
-from fincompute.economy.simulation import Populations, Records, Shocks, record, record_histogram
+from fincompute.economy.simulation import Populations, Records, Shocks, moment_of, record, record_histogram
 
 FEWEST_AGENTS = 32_768
 AGENTS_PER_PART = 2048
@@ -58,8 +59,7 @@ def draw_and_tally(
     drawn = Population(populations.drawn_positions[economy], populations.drawn_starts[economy])
     for e in range(len(counts)):
         set_to_zero(counts[e])
-    regimes = shocks.regimes[economy]
-    chances = shocks.income_transition[economy, regimes[period], regimes[period + 1]]
+    chances = shocks.income_transition[economy, shocks.timeline[economy, period, MOVE]]
     shuffle_blocks(shocks.seed[economy], period, chances, agents.starts, shuffles)
     draw_incomes(shuffles, agents, drawn, counts, Part(item % parts, parts))
     sync()
@@ -74,7 +74,8 @@ def clear_period(
     slot: int,
     period: int,
     households: Households,
-    regimes: Array,
+    markets: Markets,
+    shocks: Shocks,
     records: Records,
     relay: Relay,
     market_scratch: Array,
@@ -82,17 +83,17 @@ def clear_period(
     if math.isnan(records.clearing_error[economy]):
         return
     market = market_of(market_scratch[slot])
-    regime = regimes[economy, period + 1]
     collect(relay.counts[economy], market.mass)
-    guess = records.prices[economy, period]
-    clearing = clear_market(market, households, economy, regime, guess * relay.surprise[economy])
+    guess = records.aggregates[economy, period]
+    now = moment_of(shocks, economy, economy, period, guess * relay.surprise[economy])
+    clearing = clear_market(market, households, markets, now)
     record(records, economy, period, clearing)
     if leads():
-        relay.surprise[economy] = quotient(clearing.price, guess)
+        relay.surprise[economy] = quotient(clearing.aggregate, guess)
     for e in range(len(market.savings)):
         for j in lanes(market.savings.shape[1]):
             relay.savings[economy, e, j] = market.savings[e, j]
-    record_histogram(records, economy, period, regime, market.mass)
+    record_histogram(records, shocks, economy, period, market.mass)
 
 
 @TeamKernel

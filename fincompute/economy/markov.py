@@ -14,7 +14,7 @@ MOST_STATES = 256
 
 
 class IncomeChain(NamedTuple):
-    """The `income` and `transition` of an `Economy`."""
+    """The `income` and `transition` of an economy."""
 
     income: Array
     transition: Array
@@ -76,14 +76,14 @@ def stochastic_matrix(name: str, value: ArrayLike) -> Array:
     return np.asarray(matrix / matrix.sum(axis=1, keepdims=True))
 
 
-def stationary_shares(transition: Array) -> Array:
+def stationary_shares(transition: Array, name: str = "transition") -> Array:
     """The long-run share of each state."""
     states = len(transition)
     system = np.vstack([transition.T - np.eye(states), np.ones(states)])
     shares, _, rank, _ = np.linalg.lstsq(system, np.eye(states + 1)[-1], rcond=1e-13)
     if rank < states:
         raise InputError(
-            "transition has groups of states that never reach each other, so the long run depends on the "
+            f"{name} has groups of states that never reach each other, so the long run depends on the "
             "start. Give each group some chance of reaching another."
         )
     return np.asarray(np.maximum(shares, 0))

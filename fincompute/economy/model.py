@@ -1,89 +1,179 @@
-# mypy: disable-error-code="empty-body"
-"""What the solver asks of an economy's model: its budget, its Euler equation and its market.
+"""What makes an economy: a budget, one aggregate that sets it, and where the search for that starts.
 
-Kernels call the formulas that are declared here, which have no bodies. `EconomyModel.compiled` gives a kernel
-with a model's own formulas in their places, so they are inlined as if the kernel had imported them.
+Every household maximises expected discounted CRRA utility subject to
+
+    c + price * savings = payoff * wealth + income,    savings >= -B,    tomorrow's wealth = savings.
+
+An economy says how price, payoff and income depend on the regime and on one positive aggregate, which
+households forecast. Its equations are plain NumPy. The solver tabulates them, so no kernel knows of any
+economy.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, ClassVar, Protocol, TypeVar, cast
+from collections.abc import Mapping, Sequence
+from functools import cache
+from operator import attrgetter
+from types import MappingProxyType
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
-from fincompute.device.binding import with_replacements
+import numpy as np
+from pydantic import model_validator
+
 from fincompute.device.jit import Array
+from fincompute.economy.parameters import HouseholdParameters
 
-K = TypeVar("K")
+ByRegime: TypeAlias = float | tuple[float, ...]
+"""The type of a parameter that has one value, or one for each regime."""
 
-_compiled: dict[tuple[type, Any], Any] = {}
+
+class Budget(NamedTuple):
+    """The terms of c + price * savings = payoff * wealth + income."""
+
+    income: Any
+    payoff: Any = 1.0
+    price: Any = 1.0
+    reported: Mapping[str, Any] = MappingProxyType({})
+    """Further aggregates by name, such as output, for the result's series and responses."""
 
 
-class Terms(Protocol):
-    """What a price means to households: a named tuple, whose other fields are the model's own."""
+class ClearingPrice(NamedTuple):
+    """The aggregate is the price at which households' mean savings equal the economy's `supply`."""
+
+    name: str
+    asset: str = "savings"
+    """What a result calls households' savings."""
+
+
+class MeanWealth(NamedTuple):
+    """The aggregate is the mean wealth that households bring into the period, as capital is."""
+
+    name: str
+    asset: str = "savings"
+    """What a result calls households' savings."""
+
+
+class Calibrations(NamedTuple):
+    """Economies' numbers. Each array runs over economies and then regimes, or any series of regimes."""
+
+    parameters: Array
+    """Beta, and then each of the `numeric_parameters`."""
+    endowment: Array
+    unemployed: Array
+    shares: Array
+    """Of the income states, within each regime."""
+
+    def along(self, regimes: Array) -> "Calibrations":
+        economies = np.arange(len(regimes))[:, None]
+        return Calibrations(*(array[economies, regimes] for array in self))
+
+
+class EconomyModel(HouseholdParameters):
+    """The base of an economy. A subclass declares its parameters as fields, and writes its equations.
+
+    It sets `aggregate`, and defines `budget`, `guess` and, if a price clears its market, `supply`. These
+    three are called once for a whole batch, on a copy in which each `float` or `ByRegime` parameter is an
+    array. The arrays broadcast, so the equations read as if for one economy, one regime and one household.
+
+    Attributes
+    ----------
+    endowment
+        A household's level in `income`. With the built-in chain it is 0 out of work and 1 in work.
+    unemployed
+        1 for a household that is out of work, or whose level in `income` is 0; and else 0.
+    """
+
+    aggregate: ClassVar[ClearingPrice | MeanWealth]
+    solver_defaults: ClassVar[Mapping[str, Any]] = {}
+    """Settings of the solver that suit this economy better than its own defaults."""
+    usual_burn_in: ClassVar[int] = 200
+
+    def budget(self, aggregate: Array, /) -> Budget:
+        """A household's budget, when the aggregate has this value. It must be smooth in that."""
+        raise NotImplementedError
+
+    def supply(self, price: Array, /) -> Any:
+        """The savings a household at which a `ClearingPrice` clears the market."""
+        return 0.0
+
+    def guess(self) -> Any:
+        """The aggregate, within a factor of ten, as in an economy of one household.
+
+        `beta` is here that of the most patient type. For a price, too low is the safe side.
+        """
+        raise NotImplementedError
+
+    def mean(self, values: Any) -> Array:
+        """Over the households of a regime."""
+        return np.asarray((vars(self)["_shares"] * values).sum(axis=2, keepdims=True))
+
+    def expected(self, values: Array) -> Array:
+        """Over tomorrow's regimes. Only `guess` may use it."""
+        return np.asarray((vars(self)["_chances"] * values.swapaxes(1, 2)).sum(axis=2, keepdims=True))
 
     @property
-    def price(self) -> float: ...
+    def endowment(self) -> Array:
+        return np.asarray(vars(self)["_endowment"])
+
+    @property
+    def unemployed(self) -> Array:
+        return np.asarray(vars(self)["_unemployed"])
+
+    @model_validator(mode="after")
+    def _has_equations_and_a_value_a_regime(self) -> Self:
+        model = type(self)
+        if not hasattr(model, "aggregate") or model.budget is _BUDGET or model.guess is _GUESS:
+            raise ValueError(f"{model.__name__} must set aggregate, and define budget and guess")
+        regimes = len(self.risk.income)
+        values = vars(self)
+        for name in numeric_parameters(model):
+            if type(value := values[name]) is tuple and len(value) not in (1, regimes):
+                raise ValueError(
+                    f"{name} must be one number, or one for each of {regimes} regimes, not {value}"
+                )
+        return self
+
+    def as_batch(self, calibrations: Calibrations, regime_transition: Array | None = None) -> Self:
+        """The copy that the equations are called on. Its arrays run over economy, regime, state and value."""
+        batch = self.__copy__()
+        columns = calibrations.parameters.transpose(2, 0, 1)[..., None, None]
+        vars(batch).update(
+            zip(("beta", *numeric_parameters(type(self))), columns, strict=True),
+            _endowment=calibrations.endowment[..., None],
+            _unemployed=calibrations.unemployed[..., None],
+            _shares=calibrations.shares[..., None],
+            _chances=None if regime_transition is None else regime_transition[..., None],
+        )
+        return batch
 
 
-def terms_at(price: float, gamma: float) -> Terms:
-    """Whatever the formulas below need of a price, worked out once for a whole grid."""
+_BUDGET = EconomyModel.budget
+_GUESS = EconomyModel.guess
 
 
-def consumption_left(wealth: float, income: float, price: float, savings: float) -> float:
-    """The budget. Today's savings are tomorrow's wealth."""
+@cache
+def numeric_parameters(model: type[EconomyModel]) -> tuple[str, ...]:
+    """Those that may differ within a batch."""
+    return tuple(name for name, field in model.model_fields.items() if field.annotation in (float, ByRegime))
 
 
-def marginal_utility(consumption: float, gamma: float) -> float:
-    """What the Euler equation takes the expectation of."""
+@cache
+def structure_of(model: type[EconomyModel]) -> Any:
+    """Gives an economy's other parameters of its own, such as switches, which a batch must share."""
+    unshared = {*HouseholdParameters.model_fields, *numeric_parameters(model), *model.employment_parameters()}
+    return attrgetter("__class__", *(name for name in model.model_fields if name not in unshared))
 
 
-def consumption_at(marginal: float, gamma: float) -> float:
-    """The inverse of `marginal_utility`. A policy is this, of beta times the expectation, by savings."""
-
-
-def euler_discount(beta: float, price: float) -> float:
-    """Today's marginal utility over tomorrow's expected one, for the unconstrained."""
-
-
-def wealth_that_buys(savings: float, policy: float, income: float, terms: Terms) -> float:
-    """The wealth from which these savings are chosen, given the policy's value at them."""
-
-
-def demand_slope(wealth: float, income: float, savings: float, saving_rate: float, terms: Terms) -> float:
-    """The derivative of savings in the price, from that in wealth."""
-
-
-def excess_demand(mean_savings: float) -> float:
-    """Zero when the market clears."""
-
-
-class EconomyModel(ABC):
-    """The economics that a solver is handed. Its methods take arrays with an economy a row."""
-
-    formulas: ClassVar[dict[Callable[..., Any], Callable[..., Any]]]
-    """For each declaration above, the model's own formula."""
-
-    @classmethod
-    def compiled(cls, kernel: K) -> K:
-        if (cls, kernel) not in _compiled:  # threads that race here must all get one kernel, to compile once
-            _compiled.setdefault((cls, kernel), with_replacements(kernel, cls.formulas))
-        return cast(K, _compiled[cls, kernel])
-
-    @staticmethod
-    @abstractmethod
-    def lowest_prices(income: Array, borrowing_limit: Array) -> Array:
-        """For each regime, the price that the rule must stay above."""
-
-    @staticmethod
-    @abstractmethod
-    def first_prices(beta: Array, gamma: Array, output: Array, regime_transition: Array) -> Array:
-        """For each regime, where the search for the rule starts. Too low is the safe side."""
-
-    @staticmethod
-    @abstractmethod
-    def savings_left(wealth: Array, income: Array, prices: Array, consumption: Array) -> Array:
-        """The budget again, solved for savings."""
-
-    @staticmethod
-    @abstractmethod
-    def interest_rates(prices: Array) -> Array:
-        """A period."""
+def calibrations_of(
+    economies: Sequence[EconomyModel], endowment: Array, unemployed: Array, shares: Array
+) -> Calibrations:
+    """From economies of one structure, and their `IncomeRisk`s' arrays."""
+    names = numeric_parameters(type(economies[0]))
+    count, regimes, _ = endowment.shape
+    parameters = np.empty((count, regimes, 1 + len(names)))
+    parameters[:, :, 0] = [[max(economy.betas)] for economy in economies]
+    for place, values in enumerate(zip(*map(attrgetter(*names), economies), strict=True), 1):
+        if tuple in map(type, values):
+            rows = [value if type(value) is tuple else (value,) for value in values]
+            parameters[:, :, place] = [(row * regimes)[:regimes] for row in rows]
+        else:
+            parameters[:, :, place].T[:] = values
+    return Calibrations(parameters, endowment, unemployed, shares / shares.sum(axis=2, keepdims=True))

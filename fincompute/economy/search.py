@@ -29,16 +29,22 @@ class RuleSearches(NamedTuple):
     """How many columns of the Jacobian are still to be measured."""
     reach: Array
     """The trust radius: the longest step allowed."""
+    free: Array
+    """How many of the unknowns, from the first, are sought. The others' residuals must be zero."""
+    age: Array
+    """How many points have been tried since the search last started."""
 
     @classmethod
-    def starting_at(cls, points: Array) -> "RuleSearches":
+    def starting_at(cls, points: Array, free: int) -> "RuleSearches":
         count, size = points.shape
         return cls(
             best=points,
             residual=np.full(points.shape, np.inf),
             jacobian=np.tile(-np.eye(size), (count, 1, 1)),
-            probes=np.full(count, size),
+            probes=np.full(count, free),
             reach=np.full(count, FIRST_RADIUS),
+            free=np.full(count, free),
+            age=np.zeros(count, np.int64),
         )
 
     @property
@@ -56,8 +62,9 @@ class RuleSearches(NamedTuple):
     def restart(self, rows: Array, measure: bool) -> None:
         """For systems that have changed a little. Their Jacobians are measured again, or else kept."""
         self.residual[rows] = np.inf
-        self.probes[rows] = measure * self.best.shape[1]
+        self.probes[rows] = measure * self.free[rows]
         self.reach[rows] = FIRST_RADIUS
+        self.age[rows] = 0
 
     def next_steps(self, probe: Array) -> Array:
         """From `best` to the points to evaluate next. `probe` has each axis's finite difference."""
@@ -68,19 +75,26 @@ class RuleSearches(NamedTuple):
             steps[rows] = _damped_steps(self.jacobian[rows], self.residual[rows], self.reach[rows])
         return steps
 
-    def update(self, steps: Array, residuals: Array) -> Array:
-        """Take in the residuals a step from `best`: NaN where there is none. Says which are the new best."""
+    def update(self, steps: Array, residuals: Array, retreat: Array) -> Array:
+        """Take in the residuals a step from `best`: NaN where there is none. Says which are the new best.
+
+        `retreat` points to the safe side, where a search goes if its very start fails.
+        """
         accepted = np.empty(len(steps), bool)
-        _update_each(self, steps, residuals, accepted)
+        _update_each(self, steps, residuals, retreat, accepted)
         return accepted
 
 
 def _damped_steps(jacobian: Array, residual: Array, reach: Array) -> Array:
     identity = np.eye(residual.shape[1])
-    eigenvalues = jacobian[:, 0] if len(identity) == 1 else np.linalg.eigvals(jacobian).real
+    is_scalar = len(identity) == 1
+    eigenvalues = jacobian[:, 0] if is_scalar else np.linalg.eigvals(jacobian).real
     damping = np.maximum(2 * eigenvalues.max(axis=1), 0) + 1e-12
     for _ in range(100):
-        steps = np.linalg.solve(damping[:, None, None] * identity - jacobian, residual[:, :, None])[:, :, 0]
+        system = damping[:, None, None] * identity - jacobian
+        steps = (
+            residual / system[:, 0] if is_scalar else np.linalg.solve(system, residual[:, :, None])[:, :, 0]
+        )
         if not (too_long := np.abs(steps).max(axis=1) > reach).any():
             break
         stronger = np.maximum(1.5 * damping, 0.05 * np.abs(residual).max(axis=1) / reach)
@@ -97,7 +111,7 @@ def _dot(left: Array, right: Array) -> float:
 
 
 @formula
-def _update(searches: RuleSearches, row: int, step: Array, residual: Array) -> bool:
+def _update(searches: RuleSearches, row: int, step: Array, residual: Array, retreat: Array) -> bool:
     """Update the Jacobian and the trust radius, and say whether the step leads to a new best point."""
     before = searches.residual[row]
     jacobian = searches.jacobian[row]
@@ -112,12 +126,12 @@ def _update(searches: RuleSearches, row: int, step: Array, residual: Array) -> b
         if started and not searches.probes[row]:
             searches.reach[row] = length / 4
             return False
-        # With no good point to go back to, move lower, which is the safe side. Each attempt moves further,
+        # With no good point to go back to, move to the safe side. Each attempt moves further,
         # and shrinks the radius, so that the search stalls in the end.
         for i in range(len(step)):
-            searches.best[row, i] -= min(1e-3 / reach, 0.5)
+            searches.best[row, i] += retreat[i] * min(1e-3 / reach, 0.5)
             before[i] = math.inf
-        searches.probes[row] = len(step)
+        searches.probes[row] = searches.free[row]
         searches.reach[row] = reach / 4
         return False
     if not started:
@@ -132,7 +146,7 @@ def _update(searches: RuleSearches, row: int, step: Array, residual: Array) -> b
         return False
 
     size_before = math.sqrt(_dot(before, before))
-    searches.probes[row] = 0 if size < 0.7 * size_before else len(step)
+    searches.probes[row] = 0 if size < 0.7 * size_before else searches.free[row]
     if size < size_before:
         searches.reach[row] = min(max(reach, 2 * length), LARGEST_RADIUS)
         return True
@@ -143,9 +157,12 @@ def _update(searches: RuleSearches, row: int, step: Array, residual: Array) -> b
 
 
 @cpu_kernel
-def _update_each(searches: RuleSearches, steps: Array, residuals: Array, accepted: Array) -> None:
+def _update_each(
+    searches: RuleSearches, steps: Array, residuals: Array, retreat: Array, accepted: Array
+) -> None:
     for row in range(len(steps)):
-        accepted[row] = _update(searches, row, steps[row], residuals[row])
+        searches.age[row] += 1
+        accepted[row] = _update(searches, row, steps[row], residuals[row], retreat)
         if accepted[row]:
             for i in range(steps.shape[1]):
                 searches.best[row, i] += steps[row, i]

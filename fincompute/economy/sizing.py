@@ -7,13 +7,17 @@ from fincompute.core.cutting import tapered_by_time
 from fincompute.core.timesheet import Capacity
 from fincompute.device.choice import Work
 from fincompute.economy.cohort import Specification, group_alike
+from fincompute.economy.history import MOST_BLOCKS, SNAPSHOTS
+from fincompute.economy.iterate import ROUGH_PERIODS
 from fincompute.economy.large_population import part_count
+from fincompute.economy.model import MeanWealth
 
 # One core's seconds, over all the passes of a solve.
 PERIOD_SECONDS = 8e-6  # the rough stages, for each period
 ENTRY_SECONDS = 7e-9  # for each period, and each state and point of the grid
 AGENT_SECONDS = 9e-9  # for each period and agent
 STATIONARY_SECONDS = 4e-6  # for each state and point of the grid
+CAPITAL_SECONDS = 2e-5  # more for each, since the policy settles slowly where wealth is large
 
 TEAM_SLOWDOWN = 2.5
 """One of a GPU's teams against one core. A history is serial, so no batch is done sooner than this."""
@@ -22,7 +26,7 @@ CARD_SPEEDUP = 55
 LAUNCHES_SECONDS = 3e-4
 """For each period of a population that is split into parts."""
 
-BATCH_NUMBERS = 2**24  # about what the economies of one launch may hold together
+BATCH_NUMBERS = 2**26  # about what the economies of one launch may hold together
 MOST_IN_A_CPU_BATCH = 64
 FEWEST_IN_A_GPU_BATCH = 64
 MOST_IN_A_GPU_BATCH = 512
@@ -45,10 +49,14 @@ def _seconds_alone(specification: Specification) -> tuple[float, float]:
     """On a core, and on a GPU."""
     economy, solver = specification
     entries = economy.risk.income.size * solver.wealth_points
+    is_capital = isinstance(economy.aggregate, MeanWealth)
+    for_policy = CAPITAL_SECONDS * entries * is_capital
     if len(economy.risk.income) == 1:
-        return STATIONARY_SECONDS * entries, TEAM_SLOWDOWN * STATIONARY_SECONDS * entries
+        seconds = for_policy + STATIONARY_SECONDS * entries
+        return seconds, TEAM_SLOWDOWN * seconds
     agents = solver.agents if solver.method == "agents" else 0
-    for_grid = solver.periods * (PERIOD_SECONDS + ENTRY_SECONDS * entries)
+    rough_periods = min(solver.periods, ROUGH_PERIODS) if is_capital else solver.periods
+    for_grid = for_policy + rough_periods * PERIOD_SECONDS + solver.periods * ENTRY_SECONDS * entries
     for_agents = solver.periods * AGENT_SECONDS * agents
     agents_on_gpu = (
         solver.periods * LAUNCHES_SECONDS if part_count(agents) > 1 else TEAM_SLOWDOWN * for_agents
@@ -74,5 +82,8 @@ def batch_size(specification: Specification, left: int, count: int, workers: Cap
 def most_together(specification: Specification) -> int:
     """How many such economies fit in the memory of one launch."""
     solver = specification.solver
-    numbers_held = specification.breadth + solver.periods * (1 + solver.sample_agents) + solver.max_passes
+    bins = (MOST_BLOCKS + SNAPSHOTS // 2) * specification.economy.risk.income.size * solver.wealth_points
+    numbers_held = (
+        specification.breadth + bins + solver.periods * (8 + solver.sample_agents) + solver.max_passes
+    )
     return max(1, BATCH_NUMBERS // numbers_held)

@@ -3,15 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-import numpy as np
-
 from fincompute.device.base import Device
-from fincompute.device.jit import Array
 from fincompute.economy.cohort import Cohort, Specification, check_result_size, form_cohort, group_alike
 from fincompute.economy.fixed_point import find_rules
 from fincompute.economy.iterate import Iterates
 from fincompute.economy.sizing import most_together
-from fincompute.economy.statistics import solved_only
 
 R = TypeVar("R")
 
@@ -31,21 +27,3 @@ def solve_batches(
             cohort = form_cohort(alike)
             reports.append((places, report(alike, cohort, find_rules(cohort, device))))
     return reports
-
-
-def simulated_moments(trials: Sequence[Specification | None], names: Sequence[str], device: Device) -> Array:
-    """A row of moments for each trial: NaN if it is None, or has no equilibrium."""
-
-    def report(_alike: Sequence[Specification], cohort: Cohort, iterates: Iterates) -> Array:
-        table = np.full((cohort.size, len(names)), np.nan)
-        rows, equilibria = solved_only(cohort, iterates)
-        if equilibria:
-            found = equilibria.moments()
-            table[rows] = np.column_stack([found[name] for name in names])
-        return table
-
-    moments = np.full((len(trials), len(names)), np.nan)
-    valid = np.flatnonzero([trial is not None for trial in trials])
-    for places, table in solve_batches([trial for trial in trials if trial], device, report):
-        moments[valid[places]] = table
-    return moments

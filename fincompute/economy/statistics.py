@@ -1,32 +1,29 @@
-"""What solved economies report: their rules' errors, policies, moments and sample households.
+"""What solved economies report: their rules, series, policies and sample households.
 
 Every array has an economy a row, and no sum runs across rows.
 """
 
-import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fincompute.core.statuses import Status
-from fincompute.device.jit import Array, cpu_kernel, summation
-from fincompute.device.maths import expm1, log
-from fincompute.device.team import lanes
-from fincompute.economy.choices import (
-    Histories,
-    Lives,
-    Solutions,
-    follow_households,
-    measure_euler_errors,
-    tabulate_consumption,
-)
-from fincompute.economy.cohort import Cohort, rows_of, uniform_draws
+from fincompute.device.jit import Array
+from fincompute.economy.accuracy import cautions
+from fincompute.economy.choices import Biographies, Occasions, Solutions, choices_at, follow_households
+from fincompute.economy.cohort import Cohort, rows_of
+from fincompute.economy.fits import as_reported, fit_rules
+from fincompute.economy.history import REGIME, sums_by_case, uniform_draws
+from fincompute.economy.household import Households
 from fincompute.economy.iterate import Iterates
+from fincompute.economy.measures import MEASURES, accounts_of
+from fincompute.economy.passes import markets_of
+from fincompute.economy.rules import beliefs_at, form_of, law_at, states_of
 
 Values = dict[str, Any]
-LEAST_MASS = 1e-12  # the least mass at a grid point whose Euler error counts
-PRICE_MARGIN = 0.05  # of the consumption table, beyond the simulated prices
-STATE_AND_POINT = (1, 2, 3)  # a distribution's axes, after the economy's
+TABLE_MARGIN = 0.05  # of the consumption table, beyond the simulated aggregates
+NUDGE = 1e-7  # of the rule's unknowns, for its derivatives
 
 
 class Equilibria:
@@ -34,136 +31,147 @@ class Equilibria:
 
     def __init__(self, cohort: Cohort, iterates: Iterates) -> None:
         self.cohort = cohort
-        self.search = iterates.search
+        self.iterates = iterates
         self.outcome = iterates.outcome
         self.wealth = iterates.wealth
-        rule = cohort.rule_at(self.search.best).reshape(cohort.size, *cohort.rule_shape)
-        self.solutions = Solutions(
-            cohort.beta,
-            cohort.gamma,
-            cohort.income,
-            cohort.transition,
-            self.wealth,
-            self.outcome.policy,
-            rule,
+        self.beliefs = beliefs_at(cohort, iterates.spread, iterates.search.best)
+        households = Households(
+            cohort.gamma, self.wealth, self.outcome.policy, np.full(cohort.size, cohort.solver.tolerance)
         )
-        visits = cohort.visits.reshape(rule.shape)
-        self.typical_prices = (rule * visits).sum(axis=1) / visits.sum(axis=1)
-        self.consumption = self._consumption_table(self.typical_prices[:, :, None].copy())[:, :, :, 0]
-        self.prices = self._after_burn_in(self.typical_prices if cohort.stationary else self.outcome.prices)
-        self.interest_rates = cohort.model.interest_rates(self.prices)
+        self.solved = Solutions(households, markets_of(cohort, self.beliefs))
+        self.measures = dict(zip(MEASURES, iterates.measures.T.copy(), strict=True))
+        self.regimes = cohort.history.timeline[..., REGIME]
+        self.states = states_of(cohort, self.beliefs, self.outcome.aggregates)[:, 1:]
 
-    def moments(self) -> Values:
-        """Averages over time and households."""
-        wealth = self.wealth
-        mass = self.outcome.distribution.sum(axis=(1, 2))
-        rates = self.interest_rates
-        return {
-            "mean_interest_rate": rates.mean(axis=1),
-            "interest_rate_sd": (rates - rates[:, :1]).std(axis=1),
-            "share_constrained": self.outcome.constrained[:, self.cohort.burn_in :].mean(axis=1),
-            "share_in_debt": _share_in_debt(wealth, mass),
-            "mean_debt": (mass * np.maximum(-wealth, 0)).sum(axis=1),
-            "wealth_sd": np.sqrt((mass * wealth * wealth).sum(axis=1)),
-            **self._welfare(),
-        }
+    def only(self, row: int) -> "Equilibria":
+        return Equilibria(rows_of(self.cohort, np.array([row])), rows_of(self.iterates, np.array([row])))
+
+    @cached_property
+    def typical(self) -> Occasions:
+        """Each regime at its mean state and aggregate."""
+        weights = self.cohort.history.weights
+        shares = sums_by_case(self.regimes, weights, self.cohort.regimes)
+        state, aggregate = (
+            sums_by_case(self.regimes, weights * each, self.cohort.regimes) / shares
+            for each in (self.states, self.outcome.aggregates)
+        )
+        return Occasions.of(np.arange(self.cohort.regimes), state, aggregate)
 
     def describe(self) -> Values:
         """Every result."""
         cohort = self.cohort
-        regimes = self._after_burn_in(cohort.regimes[:, 1:])
-        savings = cohort.model.savings_left(
-            self.wealth[:, None, None],
-            cohort.income[..., None],
-            self.typical_prices[:, :, None, None],
-            self.consumption,
+        aggregates = self.outcome.aggregates
+        shares = self.outcome.distribution.sum(axis=3)
+        shares /= shares.sum(axis=2, keepdims=True)
+        accounts = accounts_of(
+            cohort, self.beliefs, aggregates, shares[np.arange(cohort.size)[:, None], self.regimes]
         )
+        series = {
+            "aggregate": aggregates,
+            "interest_rate": accounts.interest_rate,
+            "aggregate_consumption": accounts.consumption,
+            "regime_path": self.regimes.astype(float),
+            "constrained": self.outcome.constrained,
+            **accounts.reported,
+        }
+        choices = choices_at(self.solved, self.typical)
         return {
-            "rule": self.solutions.rule,
-            "price": self.prices,
-            "interest_rate": self.interest_rates,
-            "regime_path": regimes.astype(float),
-            "constrained": self._after_burn_in(self.outcome.constrained),
+            **{name: self._after_burn_in(each) for name, each in series.items()},
+            **{name: getattr(choices, name) for name in ("consumption", "savings", "mpc")},
+            **self.measures,
+            **self._rule(),
+            **self._sample_households(accounts.budgets),
+            **(self._table() if cohort.solver.price_points else {}),
             "wealth": self.wealth,
-            "consumption": self.consumption,
-            "bonds": savings,
             "distribution": self.outcome.distribution,
             "clearing_error": self.outcome.clearing_error,
-            **self.moments(),
-            **self._fit_of_rule(),
-            **self._euler_errors(),
-            **self._sample_households(regimes),
-            **(self._table_by_price() if cohort.solver.price_points else {}),
+            "caution": cautions(cohort, self.measures, aggregates),
         }
 
     def _after_burn_in(self, series: Array) -> Array:
         """With no aggregate risk, the one period stands for all."""
-        solver = self.cohort.solver
-        kept = solver.periods - solver.discarded
+        kept = self.cohort.kept_periods
         return series.repeat(kept, axis=1) if self.cohort.stationary else series[:, -kept:].copy()
 
-    def _consumption_table(self, prices: Array) -> Array:
-        table = np.empty((*self.cohort.income.shape, prices.shape[2], self.wealth.shape[1]))
-        self.cohort.model.compiled(tabulate_consumption)(self.solutions, prices, table)
-        return table
-
-    def _table_by_price(self) -> Values:
-        lowest = (1 - PRICE_MARGIN) * self.prices.min(axis=1)
-        highest = (1 + PRICE_MARGIN) * self.prices.max(axis=1)
-        prices = np.linspace(lowest, highest, self.cohort.solver.price_points, axis=1)
-        by_regime = prices[:, None].repeat(self.cohort.income.shape[1], axis=1)
-        return {"trial_price": prices, "consumption_table": self._consumption_table(by_regime)}
-
-    def _welfare(self) -> Values:
-        count = self.cohort.size
-        spread, equivalent = np.empty((2, count))
-        shares = self.outcome.distribution.reshape(count, -1)
-        _measure_welfare(shares, self.consumption.reshape(count, -1), self.cohort.gamma, spread, equivalent)
-        return {"log_consumption_sd": spread, "equivalent_consumption": equivalent}
-
-    def _fit_of_rule(self) -> Values:
-        """R^2, and the rule's sampling error: that of the mean prices, carried through the fixed point."""
+    def _table(self) -> Values:
+        """Consumption at any aggregate. It is NaN where a price is so low that none is left at the limit."""
         cohort = self.cohort
+        seen = self.outcome.aggregates[:, cohort.history.burn_in :]
+        ends = (1 - TABLE_MARGIN) * seen.min(axis=1), (1 + TABLE_MARGIN) * seen.max(axis=1)
+        aggregates = np.linspace(*ends, cohort.solver.price_points, axis=1)
+        table = np.empty((*cohort.risk.income.shape, cohort.solver.price_points, self.wealth.shape[1]))
+        for z in range(cohort.regimes):
+            for first in range(0, aggregates.shape[1], 16):  # a few at a time, since they come with savings
+                some = aggregates[:, first : first + 16]
+                states = np.log(some) if cohort.predetermined else self.typical.states[:, z, None]
+                consumption = choices_at(self.solved, Occasions.of(np.array(z), states, some)).consumption
+                table[:, z, :, first : first + 16] = np.where(consumption > 0, consumption, np.nan).swapaxes(
+                    1, 2
+                )
+        return {"trial_aggregate": aggregates, "consumption_table": table}
+
+    def _rule(self) -> Values:
+        """With its sampling error: that of the residuals, carried through the fixed point."""
+        cohort = self.cohort
+        form = form_of(cohort)
+        spread = self.iterates.spread
+        search = self.iterates.search
+        aggregates = self.outcome.aggregates
+        fits = fit_rules(
+            cohort, spread, search.best, self.beliefs, aggregates, with_terms=not cohort.stationary
+        )
+        rule = as_reported(cohort, fits, fits.forecast)
+        law = self.beliefs.law
         if cohort.stationary:
-            return {"rule_stderr": np.zeros(cohort.size), "r_squared": np.full(cohort.size, np.nan)}
-        kept = np.s_[:, cohort.burn_in :]
-        means = cohort.mean_prices(self.outcome.prices)
-        misses = self.prices - cohort.by_period(means)[kept]
-        response = np.exp(self.search.best)[:, :, None] * np.linalg.pinv(self.search.jacobian)
-        weights = response / (means * np.maximum(cohort.visits, 1))[:, None]
-        stderr = np.empty(means.shape)
-        for case in range(means.shape[1]):
-            stderr[:, case] = _stderr_of_sum(cohort.by_period(weights[:, case].copy())[kept] * misses)
-        variance = self.prices.var(axis=1)
-        return {
-            "rule_stderr": np.where(cohort.visits > 1, stderr, np.nan),
-            "r_squared": 1 - misses.var(axis=1) / np.where(variance > 0, variance, np.nan),
-        }
+            return {"rule": rule, "rule_stderr": 0 * rule, "resting_aggregate": rule}
 
-    def _euler_errors(self) -> Values:
-        distribution = self.outcome.distribution
-        digits = np.empty(distribution.shape)
-        scratch = np.empty((3, distribution.shape[3]))
-        self.cohort.model.compiled(measure_euler_errors)(self.solutions, self.typical_prices, digits, scratch)
-        counted = np.isfinite(digits) & (distribution > LEAST_MASS)
-        total = (distribution * digits).sum(axis=STATE_AND_POINT, where=counted)
-        return {
-            "euler_error_mean": total / distribution.sum(axis=STATE_AND_POINT, where=counted),
-            "euler_error_max": digits.max(axis=STATE_AND_POINT, where=counted, initial=-np.inf),
-        }
+        # Each period's part in the error of each unknown.
+        parts = np.einsum(
+            "nij,njt->nit", np.linalg.pinv(search.jacobian)[..., : form.sought], fits.terms[:, : form.sought]
+        )
+        if not form.slopes:
+            stderr = np.exp(search.best) * _stderr_of_sum(parts)
+            return {"rule": rule, "rule_stderr": np.where(fits.visits > 1, stderr, np.nan)}
 
-    def _sample_households(self, regimes: Array) -> Values:
+        kept = np.s_[:, cohort.history.burn_in :]
+        cases = cohort.history.regimes[:, :-1] if cohort.predetermined else self.regimes
+        is_in = cases[kept][:, None] == np.arange(cohort.regimes)[:, None]
+        misses = (
+            is_in
+            * (aggregates[kept][:, None] - rule[..., None])
+            / np.maximum(is_in.sum(axis=2, keepdims=True), 1)
+        )
+        values = {"rule": rule, "rule_stderr": _stderr_of_sum(misses)}
+        if not cohort.predetermined:
+            return values | {"rule_intercept": law.intercept, "rule_slope": law.slope}
+
+        def coefficients(points: Array) -> Array:
+            intercept, slope = (each[:, :, 0] for each in law_at(cohort, spread, points)[0])
+            return np.stack([intercept, slope, np.exp(intercept / (1 - slope))], axis=1)
+
+        found = coefficients(search.best)
+        slopes = np.stack(
+            [coefficients(search.best + step) - found for step in NUDGE * np.eye(form.sought)], axis=3
+        )
+        stderr = _stderr_of_sum(np.einsum("nkzi,nit->nkzt", slopes / NUDGE, parts))
+        for place, name in enumerate(("rule_intercept", "rule_slope", "resting_aggregate")):
+            values |= {name: found[:, place], f"{name}_stderr": stderr[:, place]}
+        return values
+
+    def _sample_households(self, budgets: Array) -> Values:
         """Households drawn from the long-run distribution of the first period's regime."""
         cohort = self.cohort
-        count, periods = regimes.shape
+        periods = Occasions.of(
+            *map(self._after_burn_in, (self.regimes, self.states, self.outcome.aggregates))
+        )
         households = cohort.solver.sample_agents
-        starts = self.outcome.distribution[np.arange(count), regimes[:, 0]].reshape(count, -1)
+        starts = self.outcome.distribution[np.arange(cohort.size), periods.regimes[:, 0]].reshape(
+            cohort.size, -1
+        )
         starts /= starts.sum(axis=1, keepdims=True)
-        draws = uniform_draws(cohort.seed, households * (1 + periods), 1)
-        histories = Histories(regimes, self.prices, cohort.income_transition, *draws)
-        lives = Lives(*np.empty((3, count, households, periods)))
-        states = np.empty(households, np.int64)
-        cohort.model.compiled(follow_households)(self.solutions, histories, starts, states, lives)
+        draws = uniform_draws(cohort.seed, households * (1 + cohort.kept_periods), 1)
+        biographies = Biographies(self._after_burn_in(budgets), cohort.risk.income_transition, starts, *draws)
+        lives = follow_households(self.solved, periods, biographies, households)
         return {f"agent_{name}": values for name, values in lives._asdict().items()}
 
 
@@ -175,49 +183,11 @@ def solved_only(cohort: Cohort, iterates: Iterates) -> tuple[Array, Equilibria |
     return rows, Equilibria(rows_of(cohort, rows), rows_of(iterates, rows)) if len(rows) else None
 
 
-@summation
-def _log_moments(
-    shares: Array, consumption: Array, centre: float, exponent: float
-) -> tuple[float, float, float]:
-    """The means of x, x^2 and expm1(exponent x), where x is log consumption less the centre."""
-    mean = 0.0
-    square = 0.0
-    growth = 0.0
-    for i in lanes(len(shares)):
-        x = log(consumption[i]) - centre
-        mean += shares[i] * x
-        square += shares[i] * x * x
-        growth += shares[i] * expm1(exponent * x)
-    return mean, square, growth
-
-
-@cpu_kernel
-def _measure_welfare(
-    shares: Array, consumption: Array, gamma: Array, spread: Array, equivalent: Array
-) -> None:
-    """The certainty equivalent is written about the geometric mean, so it is smooth through gamma = 1."""
-    for economy in range(len(shares)):
-        exponent = 1 - gamma[economy]
-        centre, _, _ = _log_moments(shares[economy], consumption[economy], 0.0, 0.0)
-        _, variance, growth = _log_moments(shares[economy], consumption[economy], centre, exponent)
-        spread[economy] = math.sqrt(variance)
-        equivalent[economy] = math.exp(centre + (math.log1p(growth) / exponent if exponent else 0.0))
-
-
-def _share_in_debt(wealth: Array, mass: Array) -> Array:
-    """The distribution function at zero, with half of each point's mass on either side of it."""
-    below = mass.cumsum(axis=1) - mass / 2
-    rows = np.arange(len(wealth))
-    cell = np.minimum((wealth <= 0).sum(axis=1), wealth.shape[1] - 1) - 1
-    fraction = np.minimum(wealth[rows, cell] / (wealth[rows, cell] - wealth[rows, cell + 1]), 1)
-    return np.asarray(below[rows, cell] + fraction * (below[rows, cell + 1] - below[rows, cell]))
-
-
 def _stderr_of_sum(terms: Array) -> Array:
     """By overlapping batch means, for rows of terms that sum to zero and are correlated in time."""
-    count = terms.shape[1]
+    count = terms.shape[-1]
     length = round(2 * count**0.5)
-    totals = np.zeros((len(terms), count + 1))
-    terms.cumsum(axis=1, out=totals[:, 1:])
-    batch_sums = totals[:, length:] - totals[:, :-length]
-    return np.asarray(np.sqrt((batch_sums**2).mean(axis=1) * count**2 / (length * (count - length))))
+    totals = np.zeros((*terms.shape[:-1], count + 1))
+    terms.cumsum(axis=-1, out=totals[..., 1:])
+    batch_sums = totals[..., length:] - totals[..., :-length]
+    return np.asarray(np.sqrt((batch_sums**2).mean(axis=-1) * count**2 / (length * (count - length))))

@@ -1,12 +1,9 @@
 """Jobs that are stopped part of the way, and the archive of their stores as release 0.1.0 left them.
 
-`python stopped.py` under that release made `stopped-0.1.0.zip`. It is never made again.
+`stopped-0.1.0.zip` is never made again. That release's default rule was `current`.
 """
 
-import shutil
-import tempfile
 from pathlib import Path
-from unittest.mock import patch
 
 import fincompute as fc
 from fincompute.device.threads import limit_threads
@@ -15,7 +12,7 @@ from fincompute.jobs.economy import EconomyJob
 from fincompute.jobs.estimation import EstimationJob
 
 ARCHIVE = Path(__file__).with_name("stopped-0.1.0.zip")
-SOLVER = {"periods": 60, "wealth_points": 110, "agents": 200, "sample_agents": 1}
+SOLVER = {"periods": 60, "wealth_points": 110, "agents": 200, "sample_agents": 1, "rule": "current"}
 # Histories start in the commonest regime, and rounding would break a tie differently on other CPUs.
 UNEVEN = {"regime_duration": (6, 8)}
 ECONOMIES = [
@@ -33,7 +30,6 @@ JOBS = {
         {"economy.beta": [0.97, 1.5, 0.98], "solver.price_points": [0, 100_000]},
     ),
 }
-BATCHES_DONE = {"economy": 11, "estimation": 7, "sweep": 1}
 
 
 def run_counting(job, stop_after=None):
@@ -51,11 +47,3 @@ def run_counting(job, stop_after=None):
             return run_job(job, progress=progress), batches
     except KeyboardInterrupt:
         return None, batches
-
-
-if __name__ == "__main__":
-    two_points_a_batch = patch("fincompute.jobs.economy.CPU_BATCH_STEPS", 2 * 4 * 400 * 60)
-    with tempfile.TemporaryDirectory() as folder, two_points_a_batch:
-        for kind, job in JOBS.items():
-            run_counting(job.model_copy(update={"store": f"{folder}/{kind}.zarr"}), BATCHES_DONE[kind])
-        shutil.make_archive(str(ARCHIVE.with_suffix("")), "zip", folder)

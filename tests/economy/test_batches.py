@@ -12,10 +12,10 @@ from fincompute.device.base import CPU
 from fincompute.device.threads import limit_threads
 from fincompute.economy import Solver
 from fincompute.economy.cohort import Specification
-from fincompute.economy.solve import simulated_moments
 from fincompute.jobs import run_job, sweep_of
 from fincompute.jobs.economy import EconomyJob
 from fincompute.jobs.estimation import EstimationJob
+from fincompute.jobs.estimation.trials import simulated_moments
 
 TINY = {"periods": 60, "wealth_points": 120, "agents": 100}
 MOMENTS = {"wealth_sd": 0.2, "mean_interest_rate": -0.01}
@@ -44,6 +44,12 @@ def solving(gammas):
     fc.solve_economy([fc.Economy(gamma=gamma) for gamma in gammas], **TINY)
 
 
+def with_capital(gammas):
+    fc.solve_economy(
+        [fc.CapitalEconomy(0.9, gamma, delta=0.1) for gamma in gammas], **TINY | {"wealth_points": 40}
+    )
+
+
 def as_a_job(gammas):
     run_job(EconomyJob(economy=[{"gamma": gamma} for gamma in gammas], solver=TINY))
 
@@ -51,7 +57,9 @@ def as_a_job(gammas):
 def estimating(gammas):
     solver = Solver(**TINY)
     simulated_moments(
-        [Specification(fc.Economy(gamma=gamma), solver) for gamma in gammas], list(MOMENTS), CPU
+        [Specification(fc.Economy(gamma=gamma), solver) for gamma in gammas],
+        [(name, name) for name in MOMENTS],
+        CPU,
     )
 
 
@@ -60,7 +68,8 @@ def sweeping(gammas):
 
 
 @pytest.mark.parametrize(
-    ("work", "most"), [(solving, 150), (as_a_job, 150), (estimating, 150), (sweeping, 300)]
+    ("work", "most"),
+    [(solving, 150), (with_capital, 150), (as_a_job, 150), (estimating, 150), (sweeping, 300)],
 )
 def test_an_added_economy_takes_few_python_calls(work, most):
     few, many = (np.linspace(1, 5, count).tolist() for count in (12, 60))

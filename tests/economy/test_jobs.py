@@ -92,21 +92,12 @@ def test_a_run_carries_on_in_other_batches(tmp_path):
     assert Reader(job.store).size("row", "history") == resumed["passes"].sum()
 
 
-@pytest.mark.parametrize(
-    ("kind", "group", "dim"),
-    [("economy", "history", "row"), ("estimation", "trials", "trial"), ("sweep", "checkpoints", "point")],
-)
-def test_a_store_that_the_first_release_left_unfinished_resumes(tmp_path, kind, group, dim):
+@pytest.mark.parametrize("kind", stopped.JOBS)
+def test_a_store_that_the_first_release_left_unfinished_is_kept_and_computed_again(tmp_path, kind):
     shutil.unpack_archive(stopped.ARCHIVE, tmp_path)
     job = stopped.JOBS[kind].model_copy(update={"store": str(tmp_path / f"{kind}.zarr")})
-    with patch("fincompute.economy.sizing.MOST_IN_A_CPU_BATCH", 1):  # a row and a batch for each piece
-        stored = Reader(job.store).size(dim, group)
-        afresh, all_batches = stopped.run_counting(stopped.JOBS[kind])
-        _, first = stopped.run_counting(job, stop_after=1)  # so that old and new checkpoints mix
-        resumed, rest = stopped.run_counting(job)
-    assert stored > 0
-    assert len(first + rest) == len(all_batches) - stored
-    xr.testing.assert_allclose(resumed, afresh, rtol=1e-4, atol=1e-6)
+    xr.testing.assert_equal(run_job(job), run_job(stopped.JOBS[kind]))
+    assert list(Path(job.store).glob("revision_0/*/zarr.json"))
 
 
 def test_a_stopped_sweep_carries_on_to_the_same_result(tmp_path):

@@ -1,18 +1,17 @@
 """The kernels against slow, obvious versions."""
 
 from itertools import pairwise
-from typing import ClassVar
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.interpolate import BarycentricInterpolator
 from scipy.optimize import brentq
 
 import fincompute as fc
-from fincompute.device.jit import formula
-from fincompute.economy import model
 from fincompute.economy.agents import Part, Population, Shuffles, draw_incomes, place_agents, shuffle_blocks
-from fincompute.economy.bond import BondModel
+from fincompute.economy.budgets import INCOME, PAYOFF, slope_of, terms_at, value_of
 from fincompute.economy.grid import POPULATION, bisect, grid_of, locate, wealth_grids
 from tests.economy.passes import one_pass, start_of
 
@@ -21,7 +20,7 @@ SHORT_REGIMES = fc.Economy(regime_duration=(2, 3))
 
 def youngs_prices(economy, policy):
     cohort, trials = start_of([economy])
-    regimes = cohort.regimes[0]
+    regimes = cohort.history.regimes[0]
     wealth = trials.wealth[0]
     mass = trials.mass[0]
     prices = []
@@ -47,32 +46,70 @@ def youngs_prices(economy, policy):
 def test_the_histogram_is_youngs():
     outcomes = one_pass([SHORT_REGIMES])
     np.testing.assert_allclose(
-        outcomes.prices[0], youngs_prices(SHORT_REGIMES, outcomes.policy[0]), atol=1e-10
+        outcomes.aggregates[0], youngs_prices(SHORT_REGIMES, outcomes.policy[0, :, 0]), atol=1e-10
     )
 
 
-@formula
-def beyond_the_public_debt(mean_bonds):
-    return mean_bonds - 0.05
-
-
-class WithPublicDebt(BondModel):
-    formulas: ClassVar = BondModel.formulas | {model.excess_demand: beyond_the_public_debt}
-
-
-class IndebtedEconomy(fc.Economy):
-    model: ClassVar = WithPublicDebt
-
-
-def test_the_solver_clears_the_market_of_the_model_that_it_is_handed():
-    for economy, supply in ((IndebtedEconomy(), 0.05), (fc.Economy(), 0)):
+def test_the_market_clears_at_the_economys_supply():
+    for supply in (0.05, 0):
+        economy = fc.Economy(bond_supply=supply, regime_duration=(2, 3))
         [wealth] = start_of([economy])[1].wealth
         np.testing.assert_allclose((one_pass([economy]).distribution * wealth).sum(), supply, atol=1e-9)
 
 
+def test_capital_follows_youngs_histogram_and_its_policy_the_euler_equation():
+    economy = fc.CapitalEconomy(0.9, 2, delta=0.1, regime_duration=(2, 3))
+    cohort, trials = start_of([economy], points=300)
+    [wealth], [mass], [nodes], law = (
+        trials.wealth,
+        trials.mass.copy(),
+        trials.beliefs.nodes,
+        trials.beliefs.law,
+    )
+    outcomes = one_pass([economy], points=300)
+
+    def choose(capital, z, held):
+        """Savings, consumption and the gross return."""
+        labour = (1 - economy.unemployment[z]) / 0.9
+        wage = 0.64 * economy.productivity[z] * (capital / labour) ** 0.36
+        payoff = 0.9 + 0.36 * economy.productivity[z] * (capital / labour) ** -0.64
+        income = wage * np.array([0.15, (1 - 0.15 * economy.unemployment[z] / labour) / 0.9])
+        policy = BarycentricInterpolator(nodes[z, 0] + nodes[z, 1] * np.arange(4), outcomes.policy[0, z])(
+            np.log(capital)
+        )
+        cash = payoff * held + income[:, None]
+        savings = np.array([np.interp(cash[e], policy[e] + wealth, wealth) for e in range(2)])
+        return savings, cash - savings, payoff
+
+    for period, (last, z) in enumerate(pairwise(cohort.history.regimes[0])):
+        mass = economy.risk.income_transition[last, z].T @ mass
+        capital = (mass * wealth).sum()
+        assert outcomes.aggregates[0, period] == pytest.approx(capital, rel=1e-6)
+        savings, consumption, _ = choose(capital, z, wealth)
+        mass = np.einsum("jei,ei->ej", [np.interp(savings, wealth, hat) for hat in np.eye(len(wealth))], mass)
+
+    forecast = np.exp(law.intercept[0, z, 0]) * capital ** law.slope[0, z, 0]
+    futures = [choose(forecast, z_next, savings[1]) for z_next in range(2)]
+    expected = sum(
+        economy.risk.transition[z, 1, n] @ (payoff / c**2) for n, (_, c, payoff) in enumerate(futures)
+    )
+    np.testing.assert_allclose((0.9 * expected[:250]) ** -0.5, consumption[1, :250], rtol=2e-5)
+
+
+@given(st.floats(3, 500))
+def test_the_table_gives_the_economys_equations_and_their_slopes(capital):
+    cohort, _ = start_of([fc.CapitalEconomy()])
+    exact = cohort.budgets_along(np.ones((1, 2), int), capital * np.array([[1, 1 + 1e-7]]))[0][0]
+    terms = terms_at(cohort.table[0, 1], cohort.origin[0], capital, 1.0)
+    for column in (PAYOFF, INCOME, INCOME + 1):
+        assert value_of(cohort.table[0, 1], column, terms) == pytest.approx(exact[0, column], rel=2e-7)
+        slope = np.diff(exact[:, column]).item() / (1e-7 * capital)
+        assert slope_of(cohort.table[0, 1], column, terms) == pytest.approx(slope, rel=1e-3)
+
+
 def test_many_agents_approach_the_histogram():
     histogram, agents = (one_pass([SHORT_REGIMES], points=2000, agents=count) for count in (0, 400_000))
-    np.testing.assert_allclose(agents.prices, histogram.prices, atol=1e-4)
+    np.testing.assert_allclose(agents.aggregates, histogram.aggregates, atol=1e-4)
 
 
 @given(st.integers(10, 100_000), st.floats(0.01, 1000))

@@ -23,9 +23,12 @@ from tests.gpu import run_emulated
 pytestmark = pytest.mark.cuda
 
 IMPATIENT = [fc.Economy(0.5, gamma, regime_duration=(2, 3)) for gamma in (1, 2, 3)]
+CAPITAL = fc.CapitalEconomy(0.5, 2, delta=0.5, regime_duration=(2, 3))
 SMALL = {"tolerance": 1e-2, "points": 20, "periods": 10}
 PASSES = {
-    "histogram": (IMPATIENT[:1], {"rule": "last_and_current"}),
+    "histogram": (IMPATIENT[:1], {}),
+    "memory": (IMPATIENT[:1], {"rule": "auto"}),
+    "capital": ([CAPITAL], {}),
     "stationary": ([STATIONARY], {}),
     "agents": (IMPATIENT, {"agents": 30}),
 }
@@ -92,6 +95,7 @@ def test_whole_numbers_add_up_across_teams():
 SOLVES = {
     "histogram": {"economy": IMPATIENT[1:], "method": "histogram", "periods": 12},
     "agents": {"economy": IMPATIENT[1:], "agents": 700, "periods": 12},
+    "capital": {"economy": [CAPITAL], "periods": 12, "wealth_points": 1000, "path": {"periods": 2}},
 }
 LARGE = {"agents": large_population.FEWEST_AGENTS + 5, "points": 1000, "periods": 10, "tolerance": 1e-2}
 
@@ -99,15 +103,16 @@ LARGE = {"agents": large_population.FEWEST_AGENTS + 5, "points": 1000, "periods"
 def pass_with_failures(device, agents):
     """The first economy has no policy, and the second no price in its fourth period."""
     cohort, trials = start_of(IMPATIENT, **LARGE | {"agents": agents})
-    trials.rule[0] = 0.1
-    trials.prices[1, 3] = np.nan
-    return run_pass(cohort, trials, choose_device(device))
+    trials.policy[0] = np.nan
+    trials.aggregates[1, 3] = np.nan
+    return run_pass(cohort, trials, choose_device(device))[0]
 
 
 def on_the_stand_in():
     results = {"agents": fc.solve_economy(device="cuda", **SOLVES["agents"])}
     with limit_threads(4), patch("fincompute.economy.sizing.FEWEST_IN_A_GPU_BATCH", 1):  # a stream each
         results["histogram"] = fc.solve_economy(device="cuda", **SOLVES["histogram"])
+    results["capital"] = fc.solve_economy(device="cuda", **SOLVES["capital"])
     results["sums"] = added_up("cuda")
     results |= {agents: pass_with_failures("cuda", agents) for agents in (0, LARGE["agents"])}
     with patch.object(large_population, "FEWEST_AGENTS", 10**6):

@@ -41,16 +41,42 @@ def test_sample_households_keep_their_budgets_and_have_the_populations_moments(r
     spent = consumption[:, :-1] + result["price"].values[:-1] * wealth[:, 1:]
     np.testing.assert_allclose(spent, (wealth + result["agent_income"].values)[:, :-1], atol=1e-14)
     assert wealth.min() == -0.5
+
+    def mean(values):
+        """Each regime takes half of the long run, whatever its share of the sample."""
+        return np.mean([values[:, result["regime_path"].values == z].mean() for z in range(2)])
+
     sampled = {
-        "wealth_sd": wealth.std(),
-        "share_constrained": (wealth == -0.5).mean(),
-        "share_in_debt": (wealth < 0).mean(),
-        "mean_debt": np.maximum(-wealth, 0).mean(),
-        "log_consumption_sd": np.log(consumption).std(),
+        "wealth_sd": mean(wealth**2) ** 0.5,
+        "share_constrained": mean(wealth == -0.5),
+        "share_in_debt": mean(wealth < 0),
+        "mean_debt": mean(np.maximum(-wealth, 0)),
+        "log_consumption_sd": (mean(np.log(consumption) ** 2) - mean(np.log(consumption)) ** 2) ** 0.5,
     }
     for name, value in sampled.items():
         assert result[name] == pytest.approx(value, rel=0.05), name
-    assert result["equivalent_consumption"] == pytest.approx(1 / (1 / consumption).mean(), rel=2e-3)
+    assert result["equivalent_consumption"] == pytest.approx(1 / mean(1 / consumption), rel=2e-3)
+
+
+def test_regimes_have_their_long_run_shares_and_households_spend_the_output(result):
+    np.testing.assert_allclose(result["distribution"].sum(["income_state", "point"]), 0.5)
+    output = (result["income"] * [[0.1, 0.9], [0.04, 0.96]]).sum("income_state").values
+    np.testing.assert_allclose(
+        result["aggregate_consumption"], output[result["regime_path"].astype(int)], atol=1e-4
+    )
+    assert result["mean_consumption"] == pytest.approx(output.mean(), abs=1e-4)
+    assert result["wealth_gini"].isnull()  # since there is no wealth to have shares of
+
+
+def test_a_tax_on_earnings_pays_for_benefits_and_interest():
+    result = fc.solve_economy(
+        fc.Economy(borrowing_limit=0, bond_supply=1, financed=True), method="histogram", **SMALL
+    )
+    wage = np.array([0.99 * 0.9**0.36, 1.01 * 0.96**0.36])
+    output = (wage * [0.9, 0.96])[result["regime_path"].values.astype(int)]
+    np.testing.assert_allclose(result["aggregate_consumption"], output, rtol=1e-9)
+    np.testing.assert_allclose(result["income"][:, 0], 0.3 * wage)
+    assert (result["distribution"] * result["wealth"]).sum() == pytest.approx(1)
 
 
 def test_every_variable_is_described(result):

@@ -1,4 +1,4 @@
-"""Solve the heterogeneous-agent bond economy."""
+"""Solve heterogeneous-agent economies."""
 
 from fincompute.jobs.economy.api import solve_economy
 from fincompute.jobs.economy.plan import EconomyJob

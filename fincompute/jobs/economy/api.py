@@ -4,21 +4,23 @@ from typing import Any
 
 from fincompute.jobs.calls import python_call
 from fincompute.jobs.economy.plan import EconomyJob
+from fincompute.jobs.economy.settings import with_its_model
 
 
 @python_call(EconomyJob)
 def solve_economy(economy: Any = None, **settings: Any) -> dict[str, Any]:
-    """Find the forecasting rule that equals the mean bond price which it leads to.
+    """Solve economies: find the forecasting rule that comes true when households act on it.
 
     Returns
     -------
     xarray.Dataset
-        `rule` and `rule_stderr` by regime, series, policy, distribution, moments and diagnostics. Unless
-        `status` is "ok" they are NaN, and `reason` says why. Several lie along a dimension `economy`.
+        The rule, series, policy, distribution, moments with their standard errors, and diagnostics. Unless
+        `status` is "ok" they are NaN, and `reason` says why. `caution` says what is poor about a solution.
+        Several lie along a dimension `economy`.
 
     Raises
     ------
     InputError
         For a bad setting, and for a single economy whose borrowing limit cannot be repaid.
     """
-    return settings if economy is None else {"economy": economy, **settings}
+    return settings if economy is None else with_its_model({"economy": economy, **settings})

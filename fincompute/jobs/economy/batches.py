@@ -23,10 +23,10 @@ from fincompute.economy.cohort import (
 )
 from fincompute.economy.fixed_point import advance, carry_on
 from fincompute.economy.iterate import Iterates, first_iterates
+from fincompute.economy.questions import Questions
 from fincompute.economy.sizing import batch_size
-from fincompute.economy.statistics import Values
 from fincompute.jobs.economy.checkpoints import record_passes
-from fincompute.jobs.economy.results import cohort_values
+from fincompute.jobs.economy.results import Results, cohort_results
 
 
 class Unsolved(NamedTuple):
@@ -45,12 +45,14 @@ class Unsolved(NamedTuple):
 class Stint(NamedTuple):
     """What came of a batch. Either list may be empty."""
 
-    solved: list[tuple[list[int], Values]]
+    solved: list[tuple[list[int], Results]]
     unsolved: list[Unsolved]
     changes: Changes
 
 
-def take_passes(device_name: str, is_kept: bool, seconds: float | None, batch: Unsolved) -> Stint:
+def take_passes(
+    questions: Questions, device_name: str, is_kept: bool, seconds: float | None, batch: Unsolved
+) -> Stint:
     """For about so long, or else one pass."""
     device = choose_device(device_name)
     cohort = form_cohort(batch.specifications)
@@ -65,11 +67,20 @@ def take_passes(device_name: str, is_kept: bool, seconds: float | None, batch: U
     changes = record_passes(np.array(batch.places), iterates, before, cohort.solver) if is_kept else {}
 
     if not len(running := iterates.running.nonzero()[0]):
-        return Stint([(batch.places, cohort_values(batch.specifications, cohort, iterates))], [], changes)
+        return Stint(
+            [(batch.places, cohort_results(questions, device, batch.specifications, cohort, iterates))],
+            [],
+            changes,
+        )
     solved = []
     if len(ended := (~iterates.running).nonzero()[0]):
         places, alike, _ = batch.part(ended, iterates)
-        solved.append((places, cohort_values(alike, rows_of(cohort, ended), rows_of(iterates, ended))))
+        solved.append(
+            (
+                places,
+                cohort_results(questions, device, alike, rows_of(cohort, ended), rows_of(iterates, ended)),
+            )
+        )
     return Stint(solved, [batch.part(running, iterates)], changes)
 
 

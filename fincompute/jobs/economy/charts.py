@@ -18,28 +18,35 @@ DASHES = ("-", "--", ":")
 
 
 def economy_charts(economy: xr.Dataset) -> Iterator[Chart]:
-    passes = [Panel("Gap between rule and prices", partial(_passes, economy))] if economy["passes"] else []
+    passes = [Panel("Gap between rule and outcome", partial(_passes, economy))] if economy["passes"] else []
     if economy["status"] != "ok":
         yield Chart("passes", "How far the search came.", passes)
         return
     # Beside a larger economy, this one's arrays are padded.
     for dim in ("point", "income_state", "regime"):
         economy = economy.dropna(dim, how="all", subset=["consumption"])
-    economy = economy.dropna("period", subset=["price"])
+    name = economy.attrs.get("aggregate", "price")
+    asset = economy.attrs.get("asset", "bonds")
+    economy = economy.dropna("period", subset=[name])
     below = economy["distribution"].sum(["regime", "income_state"]).cumsum().values
     lived = economy.isel(point=slice(np.searchsorted(below, SHOWN_MASS) + 2))
     yield Chart(
         "policy",
-        "By regime and income, at the regime's mean bond price, over the wealth that households reach.",
+        f"By regime and income, at the regime's mean {name}, over the wealth that households reach.",
         [
             Panel("Consumption", partial(_policy, lived, "consumption")),
-            Panel("Bonds bought", partial(_policy, lived, "bonds")),
+            Panel(asset.capitalize(), partial(_policy, lived, asset)),
+            *(
+                [Panel("Welfare, as sure consumption", partial(_policy, lived, "welfare"))]
+                if "welfare" in economy
+                else []
+            ),
             *passes,
         ],
     )
-    if economy["price"].max() > economy["price"].min():
+    if economy[name].max() > economy[name].min():
         note = f"After the burn-in. Shaded periods are in {economy['regime_name'].values[0]}."
-        yield Chart("prices", note, [Panel("Bond price", partial(_prices, economy), wide=True)])
+        yield Chart("prices", note, [Panel(name.capitalize(), partial(_prices, economy, name), wide=True)])
     households = [Panel("Sample households", partial(_households, economy))] if economy.sizes["agent"] else []
     yield Chart(
         "wealth distribution",
@@ -50,6 +57,40 @@ def economy_charts(economy: xr.Dataset) -> Iterator[Chart]:
             *households,
         ],
     )
+    if economy.get("impulse_status") == "ok":
+        yield Chart(
+            "impulse response",
+            "The mean difference that the impulse makes.",
+            _courses(economy, "impulse", name),
+        )
+    if economy.get("path_status") == "ok":
+        gains = Panel("Gain by household", partial(_gains, economy))
+        yield Chart("transition", "From the start of the path.", [*_courses(economy, "path", name), gains])
+
+
+def _courses(economy: xr.Dataset, prefix: str, aggregate: str) -> list[Panel]:
+    names = (aggregate, "interest_rate", "consumption", "share_constrained", "wealth_gini")
+    series = {name: economy[f"{prefix}_{name}"] for name in names}
+    return [
+        Panel(name.replace("_", " ").capitalize(), partial(_course, each))
+        for name, each in series.items()
+        if each.notnull().any()
+    ]
+
+
+def _course(series: xr.DataArray, axes: Axes) -> None:
+    line(axes, series[series.dims[0]].values, series.values, color=INK)
+    axes.set(xlabel="period", ylabel=series.attrs["units"].removeprefix("1"))
+
+
+def _gains(economy: xr.Dataset, axes: Axes) -> None:
+    below = economy["path_start_distribution"].sum("income_state").cumsum().values
+    lived = economy.isel(start_point=slice(np.searchsorted(below, SHOWN_MASS) + 2))
+    for state in spread_over(economy.sizes["income_state"], MOST_STATES):
+        gains = 100 * lived["path_welfare_gain"].values[state]
+        line(axes, lived["path_start_wealth"].values, gains, label=f"income state {state}")
+    axes.set(xlabel="wealth at the start", ylabel="% of consumption")
+    legend(axes)
 
 
 def _regimes(economy: xr.Dataset) -> Iterator[tuple[str, xr.Dataset]]:
@@ -79,17 +120,17 @@ def _passes(economy: xr.Dataset, axes: Axes) -> None:
     axes.set(xlabel="pass", ylabel="largest relative gap")
 
 
-def _prices(economy: xr.Dataset, axes: Axes) -> None:
+def _prices(economy: xr.Dataset, name: str, axes: Axes) -> None:
     shown = economy.isel(period=slice(MOST_PERIODS))
     periods = shown["period"].values
     first = shown["regime_path"].values == 0
     axes.fill_between(
         periods, first, step="mid", transform=axes.get_xaxis_transform(), color=GREY, alpha=0.2, linewidth=0
     )
-    axes.plot(periods, shown["price"].values, drawstyle="steps-mid", linewidth=1, label="clears the market")
-    if economy["rule"].ndim == 1:
+    axes.plot(periods, shown[name].values, drawstyle="steps-mid", linewidth=1, label="clears the market")
+    if economy["rule"].ndim == 1 and f"resting_{name}" not in economy:
         rule = economy["rule"].values[shown["regime_path"].values.astype(int)]
-        axes.plot(periods, rule, "_", color="C1", markersize=3, label="forecast by the rule")
+        axes.plot(periods, rule, "_", color="C1", markersize=3, label="mean forecast")
     axes.set(xlabel=f"period: the first {len(periods):,} of {economy.sizes['period']:,}", xmargin=0)
     legend_above(axes)
 

@@ -80,9 +80,6 @@ def _pack(iterates: Iterates, solver: Solver) -> bytes:
 
 def _unpack(packed: bytes) -> Iterates:
     arrays: dict[str, Any] = dict(np.load(io.BytesIO(packed)))
-    if "passes" not in arrays:  # release 0.1 wrote one economy a record
-        arrays["passes"] = np.array(len(arrays["history"]))
-        arrays = {name: array[None] for name, array in arrays.items()}
     search = RuleSearches(*map(arrays.pop, RuleSearches._fields))
     outcome = Outcomes(*map(arrays.pop, Outcomes._fields))
     return Iterates(search=search, outcome=outcome, **arrays)

@@ -7,21 +7,38 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from fincompute.core.results import Unit
+from fincompute.economy.model import ClearingPrice
 from fincompute.economy.parameters import PREFERENCES
-from fincompute.jobs.economy.results import MOMENTS
+from fincompute.jobs.economy.variables import moments_of, public_name
 from fincompute.report.base import Report
 from fincompute.report.page import Chart, Page, Table, as_text, formatted, sentence, spread_over, with_error
 
 MOST_PLOTTED = 3
-DIAGNOSTICS = ("r_squared", "clearing_error", "euler_error_mean", "euler_error_max", "passes")
+MOST_PERIODS_LISTED = 12
+DIAGNOSTICS = (
+    "r_squared",
+    "den_haan_mean_percent",
+    "den_haan_max_percent",
+    "euler_error_mean",
+    "euler_error_max",
+    "clearing_error",
+    "passes",
+)
+OF_WELFARE = ("cost_of_cycles", "path_mean_welfare_gain", "path_share_better_off")
+OF_ANSWERS = ("impulse_status", "path_status")
 
 
 class EconomyReport(Report):
     cases = ("economy",)
-    long_dims = ("period", "point", "pass_number", "price_point")
+    long_dims = ("period", "point", "pass_number", "price_point", "start_point")
     main_results = (
         "mean_interest_rate",
+        "path_mean_welfare_gain",
+        "cost_of_cycles",
+        "mean_capital",
         "equivalent_consumption",
+        "wealth_gini",
         "share_constrained",
         "interest_rate_sd",
         "share_in_debt",
@@ -49,38 +66,95 @@ class EconomyReport(Report):
 
     def exit_status(self) -> int:
         """Among several, an economy with no equilibrium is itself a finding."""
-        return int("economy" not in self.data.dims and self.data["status"].item() != "ok")
+        statuses = [self.data[name] for name in ("status", *OF_ANSWERS) if name in self.data]
+        return int("economy" not in self.data.dims and any(status != "ok" for status in statuses))
+
+
+def _moments_in(result: xr.Dataset) -> list[str]:
+    """Earlier releases had fewer, and only the bond economy."""
+    aggregate = ClearingPrice(result.attrs.get("aggregate", "price"))
+    names = [*(public_name(aggregate, name) for name in moments_of(aggregate)), *OF_WELFARE]
+    return [name for name in names if name in result and result[name].notnull().any()]
 
 
 def _solved(result: xr.Dataset) -> Page:
-    answer = (
-        f"The interest rate averages {result['mean_interest_rate'].item():.3%} a period. "
-        f"{result['share_in_debt'].item():.1%} of households are in debt, "
-        f"and {result['share_constrained'].item():.1%} are at the borrowing limit."
-    )
+    answer = f"The interest rate averages {result['mean_interest_rate'].item():.3%} a period. "
+    constrained = result["share_constrained"].item()
+    if "wealth_gini" in _moments_in(result):
+        answer += f"Wealth has a Gini coefficient of {result['wealth_gini'].item():.3f}, "
+        answer += f"and {constrained:.1%} of households are at the borrowing limit."
+    else:
+        answer += f"{result['share_in_debt'].item():.1%} of households are in debt, "
+        answer += f"and {constrained:.1%} are at the borrowing limit."
+    if result.get("path_status") == "ok":
+        answer += f" The path is worth {result['path_mean_welfare_gain'].item():+.2%} of consumption, "
+        answer += f"and {result['path_share_better_off'].item():.0%} of households gain."
     headlines = {result[name].attrs["long_name"]: result[name] for name in PREFERENCES}
-    prices = result["rule"].values.ravel()
-    rule = pd.DataFrame(
-        {
-            "regime": _case_names(result),
-            "bond price": list(map(with_error, prices, result["rule_stderr"].values.flat)),
-            "interest a period": formatted(1 / prices - 1, ".3%"),
-        }
-    )
-    measures = [result[name] for name in (*MOMENTS, *DIAGNOSTICS) if pd.notna(result[name].item())]
+
+    def row(name: str) -> tuple[str, str, str]:
+        measure = result[name]
+        value = (
+            with_error(measure, stderr)
+            if (stderr := float(result.get(f"{name}_stderr", 0))) > 1e-9
+            else as_text(measure, 7 if name == "r_squared" else 4)
+        )
+        return measure.attrs["long_name"], value, measure.attrs["units"].removeprefix("1")
+
+    diagnostics = [name for name in DIAGNOSTICS if name in result and result[name].notnull()]
     moments = pd.DataFrame(
-        [
-            (each.attrs["long_name"], as_text(each), each.attrs["units"].removeprefix("1"))
-            for each in measures
-        ],
-        columns=["measure", "value", "units"],
+        map(row, [*_moments_in(result), *diagnostics]), columns=["measure", "value", "units"]
     )
     how = f"By the method {result['method'].item()}, on {result['device'].item()}."
-    tables = [
-        Table("forecasting rule", "Prices ± one standard error.", rule),
-        Table("moments and diagnostics", how, moments),
-    ]
-    return Page("Economy", answer, headlines, [], tables)
+    tables = [_rule(result), Table("moments and diagnostics", how, moments)]
+    for prefix, dim, title in (
+        ("impulse", "horizon", "impulse response"),
+        ("path", "path_period", "transition"),
+    ):
+        if result.get(f"{prefix}_status") == "ok":
+            tables.append(_series(result, prefix, dim, title))
+    return Page("Economy", answer, headlines, _cautions(result), tables)
+
+
+def _cautions(result: xr.Dataset) -> list[str]:
+    return [caution] if (caution := np.asarray(result.get("caution", "")).item()) else []
+
+
+def _rule(result: xr.Dataset) -> Table:
+    name = result.attrs.get("aggregate", "price")
+
+    def column(variable: str) -> list[str]:
+        return list(map(with_error, result[variable].values.flat, result[f"{variable}_stderr"].values.flat))
+
+    columns = {"regime": _case_names(result)}
+    note = "± one standard error."
+    if f"resting_{name}" in result and result.sizes["regime"] > 1:
+        columns |= {
+            "a": column("rule_intercept"),
+            "b": column("rule_slope"),
+            f"resting {name}": column(f"resting_{name}"),
+        }
+        return Table("forecasting rule", f"ln {name}' = a + b ln {name}, {note}", pd.DataFrame(columns))
+    is_bond = result["rule"].attrs["units"] == Unit.GOODS_PER_BOND
+    columns["bond price" if is_bond else name] = column("rule")
+    if is_bond:
+        columns["interest a period"] = formatted(1 / result["rule"].values.ravel() - 1, ".3%")
+    if "rule_slope" in result and result["rule_slope"].notnull().all():
+        memory = result["rule_slope"].values.flat[0]
+        note += f" Forecasts also follow past regimes, whose effect fades to {memory:.0%} each period."
+    return Table("forecasting rule", f"Means, {note}", pd.DataFrame(columns))
+
+
+def _series(result: xr.Dataset, prefix: str, dim: str, title: str) -> Table:
+    """Early periods, and then ever fewer."""
+    periods = np.unique(np.geomspace(1, result.sizes[dim], MOST_PERIODS_LISTED).round().astype(int)) - 1
+    names = (result.attrs["aggregate"], "interest_rate", "consumption", "share_constrained")
+    columns = {name.replace("_", " "): result[f"{prefix}_{name}"].values[periods] for name in names}
+    note = (
+        "The mean difference that the impulse makes."
+        if prefix == "impulse"
+        else "An export has every period."
+    )
+    return Table(title, note, pd.DataFrame({"period": periods} | columns))
 
 
 def _comparison(result: xr.Dataset) -> Page:
@@ -91,6 +165,8 @@ def _comparison(result: xr.Dataset) -> Page:
         if status != "ok"
     ]
     answer = f"{count - len(flags):,} of {count:,} economies were solved."
+    cautions = enumerate(result["caution"].values if "caution" in result else ())
+    flags += [f"Economy {number}: {caution}" for number, caution in cautions if caution]
     if (rates := result["mean_interest_rate"].to_series()).notna().any():
         answer += f" Their mean interest rates run from {rates.min():.3%} to {rates.max():.3%} a period."
 
@@ -102,8 +178,16 @@ def _comparison(result: xr.Dataset) -> Page:
     for case, prices in zip(_case_names(result), result["rule"].values.reshape(count, -1).T, strict=True):
         economies[case] = formatted(prices, ".6f")
     note = f"{MOST_PLOTTED} of these are plotted." if count > MOST_PLOTTED else ""
-    tables = [Table("economies", "With the bond price that each one's rule forecasts.", economies)]
-    return Page("Economies", answer, {}, flags, tables, [Table("moments", note, rows_of(*MOMENTS))])
+    name = result.attrs.get("aggregate", "price")
+    tables = [Table("economies", f"With the {name} that each one's rule forecasts.", economies)]
+    return Page(
+        "Economies",
+        answer,
+        {},
+        flags,
+        tables,
+        [Table("moments", note, rows_of(*(_moments_in(result) or ["status"])))],
+    )
 
 
 def _failure(status: str, reason: str) -> str:
@@ -113,4 +197,6 @@ def _failure(status: str, reason: str) -> str:
 def _case_names(result: xr.Dataset) -> list[str]:
     """What each entry of the rule is for. Of several economies, the one with the most regimes names them."""
     names = max(np.atleast_2d(result["regime_name"].values), key=np.count_nonzero)
-    return [" to ".join(case) for case in product(names, repeat=2 if "last_regime" in result.dims else 1)]
+    return [
+        " to ".join(case) for case in product(names, repeat=2 if "last_regime" in result["rule"].dims else 1)
+    ]

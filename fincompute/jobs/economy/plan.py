@@ -14,10 +14,9 @@ from fincompute.core.settings import draw_seed
 from fincompute.device.choice import Work
 from fincompute.economy.settings import Solver
 from fincompute.economy.sizing import work_of
-from fincompute.economy.statistics import Values
 from fincompute.jobs.economy.batches import Stint, Unsolved, UnsolvedQueue, take_passes
 from fincompute.jobs.economy.checkpoints import stored_iterates
-from fincompute.jobs.economy.results import economy_dataset, join_values
+from fincompute.jobs.economy.results import Results, economy_dataset, join_results
 from fincompute.jobs.economy.settings import EconomySettings
 from fincompute.jobs.job import RECORDS_JOB
 
@@ -26,7 +25,7 @@ MOST_WATCHED = 8
 
 
 class EconomyJob(EconomySettings):
-    """Find the forecasting rule that equals the mean bond price which it leads to."""
+    """Solve economies: find the forecasting rule that comes true when households act on it."""
 
     kind = "economy"
 
@@ -46,7 +45,7 @@ class EconomyJob(EconomySettings):
         specifications = self.specifications(solver)
         device = self.settled_device
         queue = UnsolvedQueue(specifications, stored_iterates(checkpoints), device)
-        solved: list[tuple[list[int], Values]] = []
+        solved: list[tuple[list[int], Results]] = []
 
         def combine(_batch: Unsolved, stint: Stint) -> None:
             solved.extend(stint.solved)
@@ -54,7 +53,7 @@ class EconomyJob(EconomySettings):
             if stint.changes:
                 checkpoints.save(stint.changes)
 
-        compute = partial(take_passes, device, checkpoints.is_kept)
+        compute = partial(take_passes, self.questions, device, checkpoints.is_kept)
         if queue.ended:
             for _, stint in computed(partial(compute, None), queue.ended, device, activity="summing up"):
                 solved.extend(stint.solved)
@@ -71,7 +70,9 @@ class EconomyJob(EconomySettings):
         else:
             seconds = 2 * LONGEST_SECONDS if checkpoints.is_kept else math.inf  # few batches take so long
             yield Round("Solving", partial(compute, seconds), queue, combine, device, activity="solving")
-        return economy_dataset(solver, join_values(solved), several=isinstance(self.economy, list))
+        return economy_dataset(
+            specifications[0], join_results(solved), several=isinstance(self.economy, list)
+        )
 
 
 def with_seed(solver: Solver, checkpoints: Checkpoints) -> Solver:
@@ -89,4 +90,4 @@ def _describe_pass(batches: Sequence[Unsolved]) -> str:
     if len(taken) > 1:
         message += f" of {len(taken):,} economies"
     gaps = [gap for each in begun for gap in each.search.gap[each.running] if gap < np.inf]
-    return f"{message}: rule and prices {max(gaps):.0e} apart" if gaps else f"{message}: a new grid"
+    return f"{message}: rule and outcome {max(gaps):.0e} apart" if gaps else f"{message}: a new grid"

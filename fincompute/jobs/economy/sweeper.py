@@ -1,6 +1,7 @@
 """A sweep's economies are solved in cohorts, each of which becomes one block of points."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -9,8 +10,7 @@ from fincompute.device.choice import Work, choose_device
 from fincompute.economy.cohort import Specification
 from fincompute.economy.sizing import batch_size, work_of
 from fincompute.economy.solve import solve_batches
-from fincompute.economy.statistics import Values
-from fincompute.jobs.economy.results import cohort_values, economy_dataset
+from fincompute.jobs.economy.results import Results, cohort_results, economy_dataset
 from fincompute.jobs.economy.settings import EconomySettings
 from fincompute.jobs.sweep.blocks import Block
 from fincompute.jobs.sweep.sweeper import Sweeper
@@ -43,18 +43,22 @@ class EconomySweeper(Sweeper[EconomySettings]):
         specifications = [
             Specification(job.economy, job.solver) for job in jobs if not isinstance(job.economy, list)
         ]
-        if len(specifications) < len(jobs):
+        questions = jobs[0].questions
+        if len(specifications) < len(jobs) or any(job.questions != questions for job in jobs):
             return super().compute(jobs)
-        cohorts = solve_batches(specifications, choose_device(jobs[0].device), cohort_values)
-        return [_as_block(places, values, specifications) for places, values in cohorts]
+        device = choose_device(jobs[0].device)
+        cohorts = solve_batches(specifications, device, partial(cohort_results, questions, device))
+        return [_as_block(places, results, specifications) for places, results in cohorts]
 
 
-def _as_block(places: list[int], values: Values, specifications: Sequence[Specification]) -> Block:
+def _as_block(places: list[int], results: Results, specifications: Sequence[Specification]) -> Block:
     """A cohort as a sweep's points, which differ in their seeds and in how many passes they took."""
     solvers = [specifications[place].solver for place in places]
-    block = Block.of(places, economy_dataset(solvers[0], values, several=True), along="economy")
+    block = Block.of(
+        places, economy_dataset(specifications[places[0]], results, several=True), along="economy"
+    )
     block.attrs["seed"] = [solver.seed for solver in solvers]
     numbers = block.fields["pass_number"]
-    if not (taken := numbers.values <= values["passes"][:, None]).all():
+    if not (taken := numbers.values <= results.values["passes"][:, None]).all():
         block.fields["pass_number"] = numbers._replace(values=np.where(taken, numbers.values, np.nan))
     return block

@@ -1,4 +1,4 @@
-"""Estimate the bond economy's parameters from moments."""
+"""Estimate an economy's parameters from moments."""
 
 from fincompute.jobs.estimation.api import estimate_economy
 from fincompute.jobs.estimation.plan import EstimationJob

@@ -3,6 +3,7 @@
 from typing import Any
 
 from fincompute.jobs.calls import python_call
+from fincompute.jobs.economy.settings import with_its_model
 from fincompute.jobs.estimation.plan import EstimationJob
 
 
@@ -19,8 +20,5 @@ def estimate_economy(
         trial; and `status`: ok, at_bound, poor_fit, or, with NaN estimates, not_identified or not_converged.
     """
     optional = {"parameters": parameters, "economy": economy}
-    return {
-        "moments": moments,
-        **{name: value for name, value in optional.items() if value is not None},
-        **settings,
-    }
+    given = {name: value for name, value in optional.items() if value is not None}
+    return with_its_model({"moments": moments, **given, **settings})

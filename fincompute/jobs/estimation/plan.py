@@ -16,11 +16,11 @@ from fincompute.economy.cohort import Specification
 from fincompute.economy.estimation import REPLICATES, SCAN_POINTS, MomentSearch, Simulating
 from fincompute.economy.settings import Solver
 from fincompute.economy.sizing import batch_size, work_of
-from fincompute.economy.solve import simulated_moments
 from fincompute.jobs.economy.plan import with_seed
 from fincompute.jobs.economy.results import solver_attrs
 from fincompute.jobs.estimation.results import estimation_dataset
 from fincompute.jobs.estimation.settings import EstimationSettings
+from fincompute.jobs.estimation.trials import Wanted, simulated_moments
 from fincompute.jobs.job import Job
 
 USUAL_STEPS = 6
@@ -55,7 +55,9 @@ class EstimationJob(EstimationSettings, Job):
         unread = deque(stored.get("moments", ()))  # the search starts again, and takes these first
         devices = set(stored.get("device", ()))
         device = self.settled_device
-        compute = partial(_solve_trials, list(self.moments), device)
+        own = self.own_moments or {}
+        wanted = [(name, own[name] if name in own else self.built_in_moments[name]) for name in self.moments]
+        compute = partial(_solve_trials, wanted, device)
 
         def size_of(left: range) -> int:
             return batch_size(Specification(self.economy, solver), len(left), left.stop, capacity(device))
@@ -77,7 +79,11 @@ class EstimationJob(EstimationSettings, Job):
             return np.array([unread.popleft() for _ in trials])
 
         found = yield from MomentSearch(simulate, self.bounds, self.moments, self.stderr).run()
-        return estimation_dataset(self, found, solver_attrs(solver) | {"device": ", ".join(sorted(devices))})
+        return estimation_dataset(
+            self,
+            found,
+            solver_attrs(Specification(self.economy, solver)) | {"device": ", ".join(sorted(devices))},
+        )
 
     def _trial(self, values: list[float], solver: Solver) -> Specification | None:
         """None if these parameters are no economy."""
@@ -94,7 +100,7 @@ def _reseeded(solver: Solver, shift: int) -> Solver:
 
 
 def _solve_trials(
-    names: list[str], device_name: str, batch: Sequence[Specification | None]
+    wanted: Wanted, device_name: str, batch: Sequence[Specification | None]
 ) -> tuple[Array, str]:
     device = choose_device(device_name)
-    return simulated_moments(batch, names, device), device.label
+    return simulated_moments(batch, wanted, device), device.label

@@ -1,20 +1,20 @@
 """An estimation's result."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
 import xarray as xr
 
 from fincompute.core.results import REASON, STATUS, Schema, Unit, Variable
-from fincompute.jobs.estimation.settings import ESTIMABLE, EstimationSettings
+from fincompute.jobs.estimation.settings import EstimationSettings
 
 PARAMETER = ("parameter",)
 MOMENT = ("moment",)
 
 ESTIMATES = Schema(
     "estimation",
-    {name: Variable(f"estimate of {name}", Unit.NUMBER) for name in ESTIMABLE}
-    | {
+    {
         "status": STATUS,
         "reason": REASON,
         "estimate": Variable("estimate", Unit.NUMBER, PARAMETER),
@@ -35,9 +35,12 @@ def estimation_dataset(
     settings: EstimationSettings, found: Mapping[str, Any], attrs: Mapping[str, Any]
 ) -> xr.Dataset:
     """What the search found, with each estimate under its parameter's name too."""
+    own = {name: Variable(f"estimate of {name}", Unit.NUMBER) for name in settings.bounds}
+    schema = copy.copy(ESTIMATES)
+    schema.variables = {**own, **ESTIMATES.variables}
     values = dict(zip(settings.bounds, found["estimate"], strict=True))
     values |= {name: found[name] for name in ESTIMATES.variables if name in found}
-    result = ESTIMATES.dataset(values, {**attrs, "parameters": settings.economy.as_json()})
-    return ESTIMATES.describe(
+    result = schema.dataset(values, {**attrs, "parameters": settings.economy.as_json()})
+    return schema.describe(
         result.assign_coords(parameter=list(settings.bounds), moment=list(settings.moments))
     )

@@ -61,6 +61,8 @@ class SweepReport(Report):
             answer += f" The {title} runs from {low} to {high}."
         bad = rows[rows["status"] != "ok"].value_counts(["status", "reason"])
         flags = [sentence(f"{count:,} of {total}: {name}. {why}") for (name, why), count in bad.items()]
+        if doubts := list(filter(None, np.ravel(self.data.get("caution", "")))):
+            flags.append(f"{len(doubts):,} of {total} have a caution. The first: {doubts[0]}")
         flags += self.repairs()
         rows = rows if any(rows["reason"]) else rows.drop(columns="reason")
         points = Table("points", "An export has the other results too.", rows)
