@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fincompute.book.piece_risks import GRID
 from fincompute.book.risks import Request
 from fincompute.core.cutting import SHORTEST_SECONDS
 from fincompute.device.choice import Work
@@ -15,7 +16,6 @@ UNDERLYING_SECONDS = 3e-3
 EXOTIC_SECONDS = 0.06
 """To lay out its scenarios, which a GPU does not speed up."""
 PATH_SECONDS = 1.5e-6
-GREEK_SCENARIOS = 10
 
 
 def trade_seconds(trades: Portfolio, request: Request) -> tuple[Array, Array]:
@@ -23,7 +23,7 @@ def trade_seconds(trades: Portfolio, request: Request) -> tuple[Array, Array]:
     assets = np.zeros(len(trades.symbol))
     assets[trades.is_exotic] = [len(exotic.underlyings) for exotic in trades.exotic[trades.is_exotic]]
     on_host = EXOTIC_SECONDS * assets + UNDERLYING_SECONDS / np.bincount(trades.rows)[trades.rows]
-    in_scenarios = np.take(SCENARIO_SECONDS, trades.is_american) * (GREEK_SCENARIOS + len(request.grid[0]))
+    in_scenarios = np.take(SCENARIO_SECONDS, trades.is_american) * (GRID + len(request.grid[0]))
     return on_host, in_scenarios + PATH_SECONDS * request.settings.paths * assets
 
 

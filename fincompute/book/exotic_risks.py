@@ -8,12 +8,13 @@ from fincompute.book.pricers import MonteCarlo, Move, Position, Pricer
 from fincompute.book.risks import Request, Risks
 from fincompute.book.underlyings import Underlying
 from fincompute.device.jit import Array
-from fincompute.montecarlo.contracts import Asian, Bermudan, Cliquet, European, VarianceSwap
+from fincompute.montecarlo.contracts import Asian, Autocallable, Bermudan, Cliquet, European, VarianceSwap
 from fincompute.montecarlo.scenarios import View
 
 SPOT_BUMP = 0.2
-EVENT_BUMP = 0.7
-"""The most that a spot is bumped, in standard deviations: up to expiry, and up to the next event."""
+"""In standard deviations, up to the next event."""
+NOTE_BUMP = 0.7
+"""The same for an autocallable, whose many jumps make a small bump noisy."""
 SMALLEST_SPOT_BUMP = 1e-5
 VOL_BUMP = 1e-3
 RATE_BUMP = 1e-4
@@ -146,7 +147,8 @@ def _spot_bump(position: Position) -> float:
     """It stops short of a barrier that is watched all the time, where the value has a kink."""
     monitoring = position.monitoring
     vol = min(underlying.vols(position.tau, 0.0).item() for underlying in position.underlyings)
-    bump = vol * min(SPOT_BUMP * np.sqrt(min(position.tau, 1.0)), EVENT_BUMP * np.sqrt(_next_event(position)))
+    near = NOTE_BUMP if isinstance(position.contract, Autocallable) else SPOT_BUMP
+    bump = vol * min(SPOT_BUMP * np.sqrt(min(position.tau, 1.0)), near * np.sqrt(_next_event(position)))
     if monitoring.barrier and not monitoring.hit:
         clearance = abs(monitoring.barrier / monitoring.underlying.level(position.spots) - 1)
         wait = 0.0 if monitoring.dates is None else min(monitoring.times(), default=position.tau)

@@ -26,15 +26,22 @@ BASE, TIME, SPOT, VOL, RATE, DIVIDEND, GRID = 0, 1, 2, 4, 6, 8, 10
 def add_piece_risks(
     risks: Risks, holdings: Holdings, leg: Array, underlying: Underlying, request: Request, device: Device
 ) -> None:
-    """Of holdings on this one underlying, each of which has its trade's `leg`."""
+    """Of holdings on this one underlying, each of which has its trade's `leg`. If it raises, none is added."""
     pieces, weight, trade = holdings
+    prices = weight * piece_values(pieces, underlying, Shocks(), device)[:, 0]
+    if request.wants_greeks:
+        _add_greeks(risks, holdings, leg, underlying, request, device)
     risks.method[trade], errors = methods_of(pieces, underlying)
-    np.add.at(risks.price, trade, weight * piece_values(pieces, underlying, Shocks(), device)[:, 0])
+    np.add.at(risks.price, trade, prices)
     np.add.at(risks.error, trade, errors * np.abs(weight))
     is_struck = pieces.is_option & (pieces.tau > 0)
     risks.log_moneyness[leg[is_struck]] = np.log(pieces.strike / underlying.forward(pieces.tau))[is_struck]
-    if not request.wants_greeks:
-        return
+
+
+def _add_greeks(
+    risks: Risks, holdings: Holdings, leg: Array, underlying: Underlying, request: Request, device: Device
+) -> None:
+    pieces, weight, trade = holdings
     shocks = _shocks(holdings, underlying, request)
     values = weight[:, None] * piece_values(pieces, underlying, shocks, device, COARSEST)
     changes = values - values[:, [BASE]]

@@ -7,7 +7,7 @@ import numpy as np
 from fincompute.book.dates import years_between
 from fincompute.book.exotic_risks import add_exotic_greeks
 from fincompute.book.market import Market
-from fincompute.book.piece_risks import add_piece_risks
+from fincompute.book.piece_risks import GRID, add_piece_risks
 from fincompute.book.pieces import Holdings
 from fincompute.book.positions import LINEAR, plain_holdings, position_of, replication
 from fincompute.book.pricers import best_pricer
@@ -15,7 +15,7 @@ from fincompute.book.risks import Request, Risks
 from fincompute.book.seasoning import standing_of
 from fincompute.book.trades import Book, Legs, places_by
 from fincompute.book.underlyings import Underlying
-from fincompute.core.errors import InputError
+from fincompute.core.errors import AccuracyError, InputError
 from fincompute.core.statuses import Status
 from fincompute.device.base import CPU, Device
 from fincompute.device.jit import Array
@@ -23,6 +23,7 @@ from fincompute.market.tables.cells import format_utc
 from fincompute.models.curve import Curve
 
 LONGEST_LIFE = 40
+"""In years. Exchanges' calendars reach little further."""
 PIECES_AT_ONCE = 2**19
 """Times their scenarios. It bounds the memory that a batch takes."""
 UNIT_PRICE = Underlying(Curve.flat(1.0, 0.0, 0.0))
@@ -52,9 +53,11 @@ class _Valuation:
         for symbol, legs in places_by(self.legs.symbol, is_live[self.legs.trade]).items():
             self._check_market(symbol, legs)
         is_live &= found.is_valued
+        step = PIECES_AT_ONCE // (GRID + len(self.request.grid[0]))
         for symbol, rows in places_by(self.trades.symbol, is_live & ~self.trades.is_exotic).items():
-            with found.noting_faults(rows):
-                self._value_plain(symbol, rows)
+            for some in np.split(rows, range(step, len(rows), step)):
+                with found.noting_faults(some):
+                    self._value_plain(symbol, some)
         for row in np.flatnonzero(is_live & self.trades.is_exotic).tolist():
             with found.noting_faults(row):
                 self._value_exotic(row)
@@ -102,12 +105,17 @@ class _Valuation:
             self.found.note(rows[self.found.is_valued[rows]], Status.STALE_FIT, staleness)
 
     def _value_plain(self, symbol: str, rows: Array) -> None:
-        step = max(1, PIECES_AT_ONCE // (len(self.request.grid[0]) + 8))
-        for some in np.split(rows, range(step, len(rows), step)):
-            self._add(symbol, plain_holdings(self.trades, some, self.tau[some], self.market))
-        self._check_reach(
-            symbol, rows, np.where(self.trades.is_option[rows], self.trades.strike[rows], np.nan)
-        )
+        """If a model cannot be priced at some expiry, the others go on."""
+        taus = self.tau[rows]
+        try:
+            self._add(symbol, plain_holdings(self.trades, rows, taus, self.market))
+        except AccuracyError:
+            for own in (taus == tau for tau in np.unique(taus)):
+                with self.found.noting_faults(rows[own]):
+                    self._add(symbol, plain_holdings(self.trades, rows[own], taus[own], self.market))
+        rows = rows[self.found.is_valued[rows]]
+        strikes = np.where(self.trades.is_option[rows], self.trades.strike[rows], np.nan)
+        self._check_reach(symbol, rows, strikes)
 
     def _value_exotic(self, row: int) -> None:
         found = self.found

@@ -11,6 +11,7 @@ import xarray as xr
 import fincompute as fc
 from fincompute.book import batches
 from fincompute.cli import main
+from fincompute.fourier.pricing import time_values
 from fincompute.jobs import load_job, run_job, sweep_of
 from fincompute.market.synthetic import made_quotes
 from tests.book.markets import CLOSE, FEW, HESTON, book_of, fit_of, made_fits
@@ -166,6 +167,18 @@ def test_value_at_risk_reads_the_same_trades_and_gives_them_the_same_values():
     fits = [fit_of("AAA"), fit_of("SPXW")]
     risk = fc.value_at_risk(trades, fits=fits, correlation=0.5, trials=2**12)
     np.testing.assert_allclose(risk["value"], book["value"], rtol=0.03)
+
+
+def test_an_expiry_that_a_model_cannot_price_fails_alone(monkeypatch):
+    def only_long(model, options, *others):
+        if options.tau.min() < 0.1:
+            raise fc.AccuracyError("It cannot be priced")
+        return time_values(model, options, *others)
+
+    monkeypatch.setattr("fincompute.book.underlyings.time_values", only_long)
+    book = book_of({}, {"expiry": "2025-04-04"}, kind="put", strike=95)
+    both, alone = (fc.value_book(each, fit_of("AAA", "heston")) for each in (book, book[:1]))
+    assert both["status"].values.tolist() == ["ok", "failed"] and both["total_vega"] == alone["total_vega"]
 
 
 def test_a_price_gives_a_vol_or_a_spot_only_where_there_is_no_fit():

@@ -157,6 +157,10 @@ def _faults(exotic: Exotic, instruments: Instruments, row: int) -> Iterator[str]
         style == "fixed"
     ):
         yield "give a fixed strike, and leave out a floating one"
+    if product == "forward" and (is_relative or count > 1):
+        yield "a forward is on one underlying, with its strike in money"
+    if "barrier" not in terms and (terms.get("hit") is not None or (product == "autocallable" and "monitoring" in terms)):
+        yield "give its 'barrier'"
     if terms.get("hit") is not None and terms.get("monitoring") == "expiry":
         yield "its barrier is watched only at expiry, so it cannot have been hit"
     if abs(terms.get("correlation", 0.0)) > 1:
@@ -174,7 +178,7 @@ def _faults(exotic: Exotic, instruments: Instruments, row: int) -> Iterator[str]
         yield "each of its 'fixings' needs a price for each underlying, as in 100/50;101/49"
     levels = {name: terms[name] for name in _SHARES if name in terms}
     if is_relative:
-        levels |= {"strike": strike, "barrier": terms.get("barrier", 0.0)}
+        levels |= {"strike": strike} | {name: terms.get(name, 0.0) for name in ("barrier", "extreme")}
     if product == "variance swap":
         levels |= {"strike": strike, "realised vol": terms.get("realised vol", 0.0)}
     for name, level in levels.items():
