@@ -22,8 +22,8 @@ A_YEAR = np.timedelta64(366, "D")
 class Past:
     """Prices come from the trade's own row first, and then from the market's closes.
 
-    A trade with no start and no trade date begins when the book is opened. Any other begins at the close of that
-    day, for which the spot stands in until then.
+    A trade with no start and no trade date begins when the book is opened. Any other begins at the
+    close of that day, for which the spot stands in until then.
     """
 
     def __init__(self, book: Book, row: int, market: Market) -> None:

@@ -26,7 +26,7 @@ BASE, TIME, SPOT, VOL, RATE, DIVIDEND, GRID = 0, 1, 2, 4, 6, 8, 10
 def add_piece_risks(
     risks: Risks, holdings: Holdings, leg: Array, underlying: Underlying, request: Request, device: Device
 ) -> None:
-    """Of holdings on this one underlying, each of which has its trade's `leg`. If it raises, none is added."""
+    """Of holdings on this one underlying, each with its trade's `leg`. If it raises, none is added."""
     pieces, weight, trade = holdings
     prices = weight * piece_values(pieces, underlying, Shocks(), device)[:, 0]
     if request.wants_greeks:

@@ -75,6 +75,8 @@ def test_a_frame_may_hold_lists_and_a_workbook_gives_the_same(tmp_path):
         ("AAA;BBB,,call,100,2025-06-20,1,,", "several underlyings"),
         ("AAA,worst-of,put,100,2025-06-20,1,,", "all of its underlyings"),
         ("AAA,variance swap,,20,2025-06-20,1,,", "'strike' as a fraction"),
+        ("AAA,,call,100,2025-06-20,1,,2025-04-21;2025-06-20", "a plain option has not"),
+        ("AAA,floating lookback,call,100,2025-06-20,1,,", "leave out a floating"),
         ("AAA,forward,,100%,2025-06-20,1,,", "strike in money"),
         ("AAA,digital,call,100,,1,,", "expiry"),
         ("AAA,,call,many,2025-06-20,1,,", "'many' is not a number"),

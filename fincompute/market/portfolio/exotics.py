@@ -125,6 +125,8 @@ def _exotic(instruments: Instruments, row: int, terms: Terms, strike_is_share: b
         terms["style"] = style
     if product == "asian" and average:
         terms["average"] = average
+    if product == "autocallable" and exercise == "american" and "barrier" in terms:  # the barrier's style
+        terms.setdefault("monitoring", "continuous")
     if len(underlyings) > 1 and product == "autocallable":
         on = on or "worst"
     if "initial" in terms:  # a workbook holds a strike of 100% as 1
@@ -136,35 +138,45 @@ def _exotic(instruments: Instruments, row: int, terms: Terms, strike_is_share: b
 
 
 def _faults(exotic: Exotic, instruments: Instruments, row: int) -> Iterator[str]:
-    product, _, underlyings, on, terms, is_relative = exotic
     strike = instruments.strike[row]
-    exercise = instruments.described.exercise[row]
-    count = len(underlyings)
-    for name in terms.keys() - {*COMMON_TERMS, *PRODUCT_TERMS[product], "style", "average"}:
+    yield from _faults_of_terms(exotic, instruments.described.exercise[row])
+    yield from _faults_of_strike(exotic, strike, instruments.described.style[row])
+    yield from _faults_of_underlyings(exotic)
+    yield from _faults_of_shares(exotic, strike)
+
+
+def _faults_of_terms(exotic: Exotic, exercise: str) -> Iterator[str]:
+    product = exotic.product
+    terms = exotic.terms
+    for name in sorted(terms.keys() - {*COMMON_TERMS, *PRODUCT_TERMS[product], "style", "average"}):
         yield f"a trade of the product {product!r} has no {name!r}. Leave that cell empty"
-    for name in NEEDED_TERMS.get(product, ()):
+    is_hit = terms.get("hit") is not None
+    is_watched = is_hit or (product == "autocallable" and "monitoring" in terms)
+    for name in (*NEEDED_TERMS.get(product, ()), *["barrier"] * is_watched):
         if name not in terms:
             yield f"give its {name!r}"
     if product == "barrier" and "style" not in terms:
         yield "give its 'barrier type': up-and-out, up-and-in, down-and-out or down-and-in"
+    if is_hit and terms.get("monitoring") == "expiry":
+        yield "its barrier is watched only at expiry, so it cannot have been hit"
     if exercise in ("american", "bermudan") and product not in ("american", "bermudan", "autocallable"):
         yield f"a trade of the product {product!r} cannot be valued with early exercise"
-    if product not in WITHOUT_STRIKE and not strike >= 0:
+
+
+def _faults_of_strike(exotic: Exotic, strike: float, style: str) -> Iterator[str]:
+    if exotic.product not in WITHOUT_STRIKE and not strike >= 0:
         yield "give its strike"
-    if product == "cliquet" and strike > 0 and strike != 1:
+    if exotic.product == "cliquet" and strike > 0 and strike != 1:
         yield "a cliquet has no strike, since each period starts at the money. Leave that cell empty"
-    if (style := instruments.described.style[row]) in ("fixed", "floating") and (strike > 0) != (
-        style == "fixed"
-    ):
+    if style == ("floating" if strike > 0 else "fixed"):
         yield "give a fixed strike, and leave out a floating one"
-    if product == "forward" and (is_relative or count > 1):
+    if exotic.product == "forward" and (exotic.is_relative or exotic.on):
         yield "a forward is on one underlying, with its strike in money"
-    if "barrier" not in terms and (terms.get("hit") is not None or (product == "autocallable" and "monitoring" in terms)):
-        yield "give its 'barrier'"
-    if terms.get("hit") is not None and terms.get("monitoring") == "expiry":
-        yield "its barrier is watched only at expiry, so it cannot have been hit"
-    if abs(terms.get("correlation", 0.0)) > 1:
-        yield "write its correlation as a number from -1 to 1"
+
+
+def _faults_of_underlyings(exotic: Exotic) -> Iterator[str]:
+    _, _, underlyings, on, terms, _ = exotic
+    count = len(underlyings)
     if on and count < 2:
         yield "give all of its underlyings in one cell, as in AAA;BBB"
     if len(set(underlyings)) < count:
@@ -176,11 +188,18 @@ def _faults(exotic: Exotic, instruments: Instruments, row: int) -> Iterator[str]
             yield f"its {name!r} needs one number for each of its {count} underlyings, with ; between them"
     if any(len(fixing) != count for fixing in terms.get("fixings", ())):
         yield "each of its 'fixings' needs a price for each underlying, as in 100/50;101/49"
-    levels = {name: terms[name] for name in _SHARES if name in terms}
-    if is_relative:
-        levels |= {"strike": strike} | {name: terms.get(name, 0.0) for name in ("barrier", "extreme")}
-    if product == "variance swap":
-        levels |= {"strike": strike, "realised vol": terms.get("realised vol", 0.0)}
-    for name, level in levels.items():
-        if (np.abs(level) > (1.0 if name == "coupon" else HIGHEST_SHARE) - 1e-9).any():
+    if abs(terms.get("correlation", 0.0)) > 1:
+        yield "write its correlation as a number from -1 to 1"
+
+
+def _faults_of_shares(exotic: Exotic, strike: float) -> Iterator[str]:
+    """Numbers that should be shares of something, but look like prices or per cent."""
+    names = [*_SHARES, "realised vol"]
+    if exotic.is_relative:
+        names += ["strike", "barrier", "extreme"]
+    elif exotic.product == "variance swap":
+        names += ["strike"]
+    terms = exotic.terms | {"strike": strike}
+    for name in names:
+        if (np.abs(terms.get(name, 0.0)) >= (1.0 if name == "coupon" else HIGHEST_SHARE)).any():
             yield f"write its {name!r} as a fraction, such as 0.7, or as 70%"
