@@ -181,6 +181,12 @@ def test_an_expiry_that_a_model_cannot_price_fails_alone(monkeypatch):
     assert both["status"].values.tolist() == ["ok", "failed"] and both["total_vega"] == alone["total_vega"]
 
 
+def test_several_books_say_which_are_incomplete(tmp_path):
+    swept = fc.value_book({"whole": BOOK[:2], "lacking": BOOK[4:]}, made_fits())
+    assert swept["total_status"].values.tolist() == ["ok", "incomplete"]
+    assert "1 of 2 points: incomplete" in fc.write_report(swept, tmp_path / "page.html").read_text()
+
+
 def test_a_price_gives_a_vol_or_a_spot_only_where_there_is_no_fit():
     put = {"kind": "put", "strike": 95, "symbol": "BBB", "rate": 0.05}
     stock = {"expiry": None, "price": 90}

@@ -126,7 +126,10 @@ def _outcomes(result: xr.Dataset) -> tuple[xr.DataArray, xr.DataArray]:
     first_bad = ((statuses != "ok") & (statuses != "")).argmax(axis=-1, keepdims=True)
     own = result.get("reason", failure)
     reason = failure.where(failure != "", own if own.dims == failure.dims else "")
-    return failure.copy(data=np.take_along_axis(statuses, first_bad, -1)[..., 0]), reason
+    status = failure.copy(data=np.take_along_axis(statuses, first_bad, -1)[..., 0])
+    if "total_status" in result:  # that its totals are incomplete comes first
+        status = status.where(result["total_status"] != "incomplete", "incomplete")
+    return status, reason
 
 
 def _at(rows: pd.DataFrame, row: int, column: str, dims: list[str]) -> str:

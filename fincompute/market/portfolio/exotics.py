@@ -83,7 +83,9 @@ def read_exotics(
         faults[row] = next(_faults(exotics[row], instruments, row), "")
     for row, own in terms.items():
         if extra := [name for name, term in own.items() if name not in COMMON_TERMS and np.any(term)]:
-            faults[row] = f"it has a {extra[0]!r}, which a plain option has not. Name its 'product'"
+            faults[row] = (
+                f"it has a {extra[0]!r}, which plain options lack. Name its 'product', or clear that"
+            )
     is_plain = instruments.is_option & (faults == "")
     faults[is_plain & in_per_cent] = "write its strike in money, and not in per cent"
     for row in np.flatnonzero(instruments.kind != "stock").tolist():
