@@ -89,11 +89,20 @@ def sobol_row(key: Key, directions: Array, out: Array) -> None:
     of_tile = np.uint64(0)
     for bit in range(TILE_BITS, POINT_BITS):
         of_tile ^= directions[bit] * np.uint64(key.path >> bit & 1)
-    for i in lanes(TILE):
-        point = of_tile
-        for bit in range(TILE_BITS):
-            point ^= directions[bit] if i >> bit & 1 else np.uint64(0)
-        out[i] = signed_tail(scramble(point, offset, factor))
+    for lane in lanes(QUARTER):
+        a = of_tile
+        for bit in range(TILE_BITS - 2):  # a load that waited on the bit would not vectorise
+            a ^= directions[bit] * np.uint64(lane >> bit & 1)
+        b = a ^ directions[TILE_BITS - 2]
+        c = a ^ directions[TILE_BITS - 1]
+        d = b ^ directions[TILE_BITS - 1]
+        tails = (
+            signed_tail(scramble(a, offset, factor)),
+            signed_tail(scramble(b, offset, factor)),
+            signed_tail(scramble(c, offset, factor)),
+            signed_tail(scramble(d, offset, factor)),
+        )
+        write_lane(out, lane, tails)
     for i in lanes(TILE):
         out[i] = normal_quantile(out[i])
 

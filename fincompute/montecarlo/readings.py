@@ -33,7 +33,7 @@ def _in_step(model: Dynamics, scenario: Scenario, grid: TimeGrid, times: Array) 
     Or an asset on an exchange's clock and one on the calendar would seldom move at the same time, and their
     correlation would fall as the steps grew shorter.
     """
-    if len(scenario.assets) == 1:
+    if len(scenario.assets) == 1 or len(grid.times) == len(grid.marks):
         return model.own_time(times)
     mean = Together(tuple(each for each, _ in scenario.assets)).own_time
     return np.interp(mean(times), mean(grid.marks), model.own_time(grid.marks))

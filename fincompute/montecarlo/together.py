@@ -38,8 +38,11 @@ class Together(Dynamics):
         return reduce(np.union1d, (each.clock_knots() for each in self.members))
 
     def breaks(self, reading: float) -> Array:
+        broken = [each for each in self.members if len(each.breaks(reading))]
+        if not broken:
+            return np.empty(0)
         horizon = _calendar(self).at(reading)
-        times = [_calendar(each).at(each.breaks(float(each.own_time(horizon)))) for each in self.members]
+        times = [_calendar(each).at(each.breaks(float(each.own_time(horizon)))) for each in broken]
         return self.own_time(np.unique(np.concatenate(times).round(9)))
 
     def longest_step(self, tau: float) -> float:
