@@ -38,7 +38,7 @@ class SimulationSettings(Settings):
     """Also give delta, gamma and vega, each with its standard error. Several assets each have their own,
     and there are slopes in their correlations too."""
     all_greeks: Annotated[bool, KeyedIfSet] = False
-    """Those, and rho and theta."""
+    """Give those Greeks, and rho and theta too."""
     regression_paths: Annotated[Annotated[int, Field(ge=1, le=MOST_PATHS)] | None, KeyedIfSet] = None
     """On how many other paths early exercise is learnt. By default it grows as the root of paths."""
 

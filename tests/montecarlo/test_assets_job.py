@@ -83,7 +83,7 @@ def test_fits_bring_their_own_spots_and_forwards_and_lend_a_model_their_rates():
     assert_near(result, [float(fc.price(fit, strike=first.spot, tau=0.5)) for fit in (first, second)])
     assert result.attrs["symbol"] == "AA, BB"
 
-    mixed = fc.Assets([fc.BlackScholes(0.2), second], 0.5)
+    mixed = fc.Assets([fc.BlackScholes(0.2), fits.isel(snapshot=[1])], 0.5)
     forwards = [fc.European(0, 0.5, on=0), fc.European(0, 40.0, on=0), fc.European(0, 40.0, on=1)]
     result = fc.simulate_price(mixed, forwards, spot=70, dividend=0.02, **settings)
     assert_near(result.isel(contract=0), 70 * np.exp(-0.01))

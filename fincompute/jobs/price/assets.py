@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from fincompute.core.errors import InputError
 from fincompute.device.jit import Array
@@ -68,7 +69,7 @@ def symbol_of(found: Any) -> str | None:
 
 
 def _model_or_fit(given: Any) -> Any:
-    if isinstance(given, Model | StochasticLocalVol | Calibrated):
+    if isinstance(given, Model | StochasticLocalVol | Calibrated) and not isinstance(given, xr.Dataset):
         return given
     from fincompute.jobs.calibration.fitted import fitted_model  # slow to import
 

@@ -19,7 +19,8 @@ def method_for(request: Request) -> Method:
     """The one that was asked for. `auto` is the first that can price the request, unless one is preferred."""
     name = request.settings.method
     if name == "auto":
-        tried = sorted(METHODS.values(), key=lambda method: not method.is_preferred(request))
+        fitting = [each for each in METHODS.values() if each.takes_several or not request.market.names]
+        tried = sorted(fitting, key=lambda method: not method.is_preferred(request))
     else:
         tried = [METHODS[name]]
     refusals = []

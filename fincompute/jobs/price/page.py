@@ -21,6 +21,8 @@ EXACT_METHODS = {
 SHOWN = ("price", "implied_vol", "fair_strike", "delta", "gamma", "vega", "correlation_vega", "rho", "theta")
 OTHER_DIMS = ("checkpoint", "asset", "pair")
 GRID_ERROR = "Prices ± an estimate of the grid's error."
+LEAST_ROWS = {"asset": 1, "pair": 2}
+"""Of a table of Greeks. One pair's would only repeat `correlation_vega`."""
 LOW_ESTIMATE = (
     "Early exercise follows a rule that was learnt on other paths. The best rule can only be worth more, so "
     "apart from its standard error that price is low."
@@ -48,7 +50,7 @@ class PriceReport(Report):
 
     def page(self) -> Page:
         rows = self.by_contract.drop_dims(OTHER_DIMS, errors="ignore").to_dataframe().reset_index(drop=True)
-        greeks = [self._greeks_by(dim) for dim in ("asset", "pair") if dim in self.data.dims]
+        greeks = [self._greeks_by(dim) for dim in LEAST_ROWS if self.data.sizes.get(dim, 0) >= LEAST_ROWS[dim]]
         low = f" {LOW_ESTIMATE}" if "bias" in rows and (rows["bias"] == "low").any() else ""
         table = _prices(rows)
         flags = [
