@@ -39,7 +39,7 @@ class SimulationSettings(Settings):
     and there are slopes in their correlations too."""
     all_greeks: Annotated[bool, KeyedIfSet] = False
     """Give those Greeks, and rho and theta too."""
-    regression_paths: Annotated[Annotated[int, Field(ge=1, le=MOST_PATHS)] | None, KeyedIfSet] = None
+    regression_paths: Annotated[Annotated[int, Field(ge=1, le=10**9)] | None, KeyedIfSet] = None
     """On how many other paths early exercise is learnt. By default it grows as the root of paths."""
 
     @model_validator(mode="after")

@@ -24,7 +24,7 @@ def readings_of(model: Dynamics, scenario: Scenario, grid: TimeGrid) -> Array:
     is_apart = dates.searchsorted(breaks - reach) == dates.searchsorted(breaks + reach, side="right")
     knots = np.union1d(dates, breaks[is_apart])
     moved = knots - scenario.elapsed * np.isin(knots, dates[1:])
-    return np.interp(_in_step(model, scenario, grid, grid.times), knots, moved)
+    return np.asarray(np.interp(_in_step(model, scenario, grid, grid.times), knots, moved))
 
 
 def _in_step(model: Dynamics, scenario: Scenario, grid: TimeGrid, times: Array) -> Array:

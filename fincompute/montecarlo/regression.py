@@ -20,7 +20,7 @@ from fincompute.device.precision import Real, quotient
 from fincompute.device.team import lanes, unsigned
 from fincompute.montecarlo.columns import TILE
 from fincompute.montecarlo.draws import PathRange
-from fincompute.montecarlo.exercise.basis import LONE_WIDTHS, RANKED_WIDTHS, Widths
+from fincompute.montecarlo.exercise.basis import LONE_WIDTHS, RANKED_WIDTHS
 from fincompute.montecarlo.exercise.policy import Schedule
 from fincompute.montecarlo.exercise.rule import (
     HEDGE,
@@ -33,8 +33,9 @@ from fincompute.montecarlo.exercise.rule import (
     growth_from,
 )
 from fincompute.montecarlo.joint.kernel import held_in
-from fincompute.montecarlo.joint.launch import WALKED, JointLaunch, row_shapes
+from fincompute.montecarlo.joint.launch import launch_on
 from fincompute.montecarlo.joint.rows import JointRows, Options
+from fincompute.montecarlo.joint.scratch import WALKED, RowSizes
 from fincompute.montecarlo.task import PricingTask
 
 FIRST_PATH = 2**52
@@ -49,7 +50,8 @@ SWARM_BYTES = 2**28
 FOCUS = 0.04
 """A path counts half as much where waiting and exercise differ by this share of the usual spread."""
 OUTSIDE_WEIGHT = 0.2
-RIDGES = Widths(inside=1e-9, outside=1e-9, hedges=1e-6)  # type: ignore[arg-type]
+RIDGES = (1e-9, 1e-9, 1e-6)
+"""For each kind of `Terms`, as a share of the largest square among the values' terms, or the hedge's."""
 
 Equations: TypeAlias = dict[int, Array]
 """By group, and then by knot: the products of the columns of its design, of which the last is the target."""
@@ -74,8 +76,7 @@ def swarms_for(task: PricingTask) -> list[range]:
     wanted = method.regression_paths or PATHS_A_ROOT * math.sqrt(method.likely_paths(task.spread))
     tiles = max(math.ceil(wanted / TILE), FEWEST_TILES if method.regression_paths else USUAL_TILES[0])
     plain = task.for_regression()
-    shapes = row_shapes(plain)
-    room = SWARM_BYTES // (8 * sum(math.prod(shapes[name]) for name in WALKED))
+    room = SWARM_BYTES // RowSizes(plain).bytes_of(WALKED)
     usual = np.clip(SWARM_WORK // (TILE * plain.path_work), *USUAL_TILES)
     count = max(1, round(tiles / max(min(usual, room), FEWEST_TILES)))
     size = TILE * math.ceil(tiles / count)
@@ -84,11 +85,13 @@ def swarms_for(task: PricingTask) -> list[range]:
 
 def regress(task: PricingTask, swarm: range) -> Equations:
     device = choose_device(task.device)
-    launch = JointLaunch(device, task.for_regression(), 0.0)
+    launch = launch_on(device, task.for_regression())
     paths = PathRange(task.seed, swarm.start, swarm.stop, TILE, 1, False)
-    _, rows = launch.walk(paths, len(swarm) // TILE)
+    rows = launch.walk(paths, len(swarm) // TILE).joint
     with one_blas_thread():
-        return {number: _induct(device, task, number, launch.options, rows) for number in task.schedules}
+        return {
+            number: _induct(device, task, number, launch.tables.options, rows) for number in task.schedules
+        }
 
 
 class Lessons:
@@ -103,6 +106,7 @@ class Lessons:
         self._sums = {number: self._sums.get(number, 0) + each for number, each in equations.items()}
         if swarm == self.swarms[-1]:
             self.task.policies = {number: self._policy(number) for number in self._sums}
+            self.task.regression_paths = sum(map(len, self.swarms))
 
     def _policy(self, number: int) -> Policy:
         schedule = self.task.schedules[number]
@@ -124,7 +128,7 @@ def _induct(device: Device, task: PricingTask, number: int, options: Options, ro
     schedule = task.schedules[number]
     dtype = task.method.dtype
     is_ranked = isinstance(task.groups.monitorings[number].underlying.on, str)
-    first = sum(len(each.dates) for other, each in task.schedules.items() if other < number)
+    first = int(options.entries[number, 0])
     tiles = len(rows.relatives)
     values = device.xp.zeros((tiles, TILE), dtype)
     design = device.scratch((tiles * TILE, sum(RANKED_WIDTHS if is_ranked else LONE_WIDTHS) + 1))

@@ -1,7 +1,7 @@
 """Compute a batch of paths: cut it into items, launch a kernel, and merge the items' sums."""
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numba
 import numpy as np
@@ -14,13 +14,15 @@ from fincompute.device.launch import slot_count
 from fincompute.montecarlo.columns import QUARTER, TILE
 from fincompute.montecarlo.draws import PathRange
 from fincompute.montecarlo.hooks import plugin_for
-from fincompute.montecarlo.joint.launch import JointLaunch
 from fincompute.montecarlo.kernel import pricing_kernel
 from fincompute.montecarlo.lognormal import price_terminal, terminal_fields
 from fincompute.montecarlo.moments import Moments
 from fincompute.montecarlo.scratch import MOST_SCRATCH_BYTES, QUEUED_TEAMS, TileRows
 from fincompute.montecarlo.task import PricingTask
 from fincompute.montecarlo.walk import step_over_rows, walk_in_registers, walk_over_rows
+
+if TYPE_CHECKING:
+    from fincompute.montecarlo.joint.launch import JointLaunch
 
 MOST_ITEMS = 2048  # in a launch; a GPU rounds it up, to give each multiprocessor the same number
 MOST_SUMS = 2**19  # in a launch, over all its items, contracts and quantities
@@ -54,7 +56,7 @@ def log_returns(device: Device, task: PricingTask, count: int) -> Array:
     assets = len(task.assets)
     items = tiles * paths.replicates
     if task.is_joint:
-        kept = JointLaunch(device, task, 0.0).walk(paths, items)[0].log_returns
+        kept = _joint_launch(device, task, 0.0).walk(paths, items).plain.log_returns
     else:
         kept = device.scratch((items, task.scenario_count, assets, times, TILE), task.method.dtype)
         scratch = _scratch(device, task, slot_count(device, items, queued=QUEUED_TEAMS))
@@ -81,7 +83,7 @@ def compute(task: PricingTask, batch: PathBatch) -> BatchMoments:
             option = device.put(terminal_fields(asset, monitoring.tau, claim, task.method.dtype))
             price_terminal(device, items, paths, option, rows, sums, slots=slots, team_size=TEAM_SIZE)
         elif task.is_joint:
-            JointLaunch(device, task, bump).price(paths, slots, sums)
+            _joint_launch(device, task, bump).price(paths, slots, sums)
         else:
             _launch(device, task, paths, bump, _scratch(device, task, slots), sums)
     except numba.NumbaError as error:
@@ -140,6 +142,12 @@ def _sums(device: Device, task: PricingTask, items: int) -> Array:
     """Two spare contracts keep different threads' sums out of each other's cache lines."""
     sums: Array = device.xp.zeros((items, len(task.contracts) + 2, task.quantity_count, 4))
     return sums
+
+
+def _joint_launch(device: Device, task: PricingTask, bump: float) -> "JointLaunch":
+    from fincompute.montecarlo.joint.launch import launch_on  # one asset's price need not wait for it
+
+    return launch_on(device, task, bump)
 
 
 def _scratch(device: Device, task: PricingTask, slots: int) -> TileRows:

@@ -35,6 +35,7 @@ from fincompute.montecarlo.walk import Steps, step_of
 MOST_CONTRACTS = 10_000
 ALONE = np.ones((1, 1))
 FEWEST_REGRESSIONS = 8
+MIXES_A_STEP = 32
 DECISION_LOOKS = 4
 """To decide on exercise costs as much as so many looks at a price, and one more for each asset."""
 
@@ -102,7 +103,11 @@ class PricingTask:
         """By group, of those that may be exercised early."""
         self.policies: dict[int, Policy] = {}
         """Likewise, once `regression` has learnt them."""
+        self.regression_paths = 0
+        """On how many."""
         self.is_joint = self.is_driven or bool(self.schedules)
+        self.has_levels = len(self.schedules) < len(groups.monitorings)
+        """Whether some contract cannot be exercised early."""
 
         if views is None and method.greek_names:
             views = Greeks(assets, self.correlation, groups, self._fixed_times(), method)
@@ -277,7 +282,7 @@ class PricingTask:
         dates = sum(self.grid.date_count(each) + len(each.schedule) - 1 for each in self.groups.monitorings)
         looks = (dates + len(self.contracts)) * assets
         decisions = sum(len(each.dates) for each in self.schedules.values()) * (DECISION_LOOKS + assets)
-        steps = self.step_count * self.scenario_count * assets
+        steps = self.step_count * self.scenario_count * (assets + assets**2 // MIXES_A_STEP)
         self.path_work = max(1, steps + (looks + decisions) * self.view_count // 4)
         """The cost of a path, in steps."""
 

@@ -11,6 +11,7 @@ import fincompute as fc
 from fincompute.cli import main
 from fincompute.jobs import load_job, run_job
 from fincompute.market.synthetic import made_quotes
+from fincompute.models.curve import Curve
 from tests.montecarlo.baskets import MAX_CALL, andersen_broadie
 from tests.montecarlo.test_assets import assert_near
 from tests.toy.watching import interrupt_after
@@ -88,3 +89,20 @@ def test_fits_bring_their_own_spots_and_forwards_and_lend_a_model_their_rates():
     result = fc.simulate_price(mixed, forwards, spot=70, dividend=0.02, **settings)
     assert_near(result.isel(contract=0), 70 * np.exp(-0.01))
     assert (result.status == "extrapolated").values.tolist() == [False, False, True]
+
+
+def test_surfaces_and_two_factors_keep_their_vanillas_and_the_correlation():
+    """The variances hardly move, so the log returns have the correlation of the Brownian motions."""
+    steady = fc.Heston(0.04, 3.0, 0.04, 0.05, -0.7)
+    surface = fc.fitted_model(fc.calibrate(made_quotes(steady), "surface"))
+    two_factors = fc.TwoFactorBates(0.03, 1.0, 0.03, 0.03, -0.8, 0, 0, 0.1, 0.01, 6.0, 0.01, 0.03, 0.5)
+    assets = fc.Assets([surface, fc.StochasticLocalVol(surface, steady), two_factors], 0.7)
+    paths = fc.simulate_paths(assets, 0.5, [None, None, 1.0], 0.0, dates=1, paths=2**15, steps=8, seed=1)
+    prices = paths.prices.values[:, -1]
+    np.testing.assert_allclose(np.corrcoef(np.log(prices.T))[np.triu_indices(3, 1)], 0.7, atol=0.012)
+    strike = prices[:, 0].mean()
+    calls = np.maximum(prices - [strike, strike, 1], 0).mean(axis=0)
+    quoted = fc.price(surface, strike=strike, tau=0.5) / Curve.of(surface, None).discount(0.5)
+    np.testing.assert_allclose(
+        calls, [quoted, quoted, fc.price(two_factors, spot=1, strike=1, tau=0.5)], rtol=0.03
+    )

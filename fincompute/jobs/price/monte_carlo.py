@@ -1,6 +1,7 @@
 """Prices by Monte Carlo: simulate the paths that the store lacks."""
 
 from functools import partial
+from typing import Any
 
 import xarray as xr
 
@@ -11,9 +12,9 @@ from fincompute.jobs.job import RUNS_WHOLE
 from fincompute.jobs.price.lone_option import priced_at_once
 from fincompute.jobs.price.request import Method, Request, Rounds
 from fincompute.jobs.price.results import price_dataset
+from fincompute.montecarlo.joint.scratch import RowSizes
 from fincompute.montecarlo.moments import Moments
 from fincompute.montecarlo.particles import find_means, give_means, runs_for
-from fincompute.montecarlo.regression import Lessons, regress
 from fincompute.montecarlo.sampler import BatchMoments, PathBatch, compute
 from fincompute.montecarlo.simulation import PriceSimulation, Trace
 from fincompute.montecarlo.task import PricingTask
@@ -49,7 +50,10 @@ def _work(request: Request) -> Work:
 def _rounds(request: Request) -> Rounds:
     if RUNS_WHOLE.get() and (result := priced_at_once(request)) is not None:
         return partial(_finished, result)
-    return partial(_simulate, PriceSimulation(_task(request, request.device)), request)
+    task = _task(request, request.device)
+    if task.is_joint:
+        RowSizes(task)  # which refuses what would not fit in memory
+    return partial(_simulate, PriceSimulation(task), request)
 
 
 def _finished(result: xr.Dataset, _: Checkpoints) -> Plan:
@@ -72,24 +76,34 @@ def _simulate(simulation: PriceSimulation, request: Request, checkpoints: Checkp
         find, give = partial(find_means, task), partial(give_means, task)
         yield Round("Finding the leverage", find, runs, give, is_threaded=True, activity="calibrating")
     if task.schedules:
-        lessons = Lessons(task)
-        learn = partial(regress, task)
-        yield Round(
-            "Learning when to exercise",
-            learn,
-            lessons.swarms,
-            lessons.add,
-            task.device,
-            activity="regressing",
-        )
+        yield _learning(task)
     for batches in simulation.plan(on_gpu=task.device != "cpu" and capacity(task.device).gpus > 0):
         if RUNS_WHOLE.get() and task.device == "cpu" and len(batches) == 1:
             combine(batch := next(batches), compute(task, batch))
             continue
         message = f"Simulating {batches.left.stop:,} paths"
         sample = partial(compute, task)
-        yield Round(message, sample, batches, combine, task.device, is_threaded=True, activity="simulating")
+        # A batch of joint paths may have too few tiles to keep every core busy.
+        yield Round(
+            message,
+            sample,
+            batches,
+            combine,
+            task.device,
+            is_threaded=not task.is_joint,
+            activity="simulating",
+        )
     return price_dataset(simulation, request.origin, request.market.names, single=request.settings.is_single)
+
+
+def _learning(task: PricingTask) -> Round[range, Any]:
+    from fincompute.montecarlo.regression import Lessons, regress  # other prices need not wait for it
+
+    lessons = Lessons(task)
+    learn = partial(regress, task)
+    return Round(
+        "Learning when to exercise", learn, lessons.swarms, lessons.add, task.device, activity="regressing"
+    )
 
 
 MONTE_CARLO = Method("Monte Carlo", _refusal, _rounds, _work, takes_several=True)

@@ -50,7 +50,9 @@ class PriceReport(Report):
 
     def page(self) -> Page:
         rows = self.by_contract.drop_dims(OTHER_DIMS, errors="ignore").to_dataframe().reset_index(drop=True)
-        greeks = [self._greeks_by(dim) for dim in LEAST_ROWS if self.data.sizes.get(dim, 0) >= LEAST_ROWS[dim]]
+        greeks = [
+            self._greeks_by(dim) for dim in LEAST_ROWS if self.data.sizes.get(dim, 0) >= LEAST_ROWS[dim]
+        ]
         low = f" {LOW_ESTIMATE}" if "bias" in rows and (rows["bias"] == "low").any() else ""
         table = _prices(rows)
         flags = [

@@ -20,7 +20,6 @@ from fincompute.montecarlo.curve import Asset
 from fincompute.montecarlo.doubts import statuses
 from fincompute.montecarlo.method import SimulationSettings
 from fincompute.montecarlo.particles import particle_count
-from fincompute.montecarlo.regression import swarms_for
 from fincompute.montecarlo.simulation import PriceSimulation
 from fincompute.montecarlo.task import PricingTask
 
@@ -168,7 +167,7 @@ def _simulated_by(task: PricingTask, names: Names, device: str) -> dict[str, Any
         market = market | {name: [each[name] for each in by_asset] for name in ("spot", "dividend")}
         market["model"] = ", ".join(each["model"] for each in by_asset)
         market["correlation"] = as_given(task.correlation)
-    counts = {"particles": particle_count(task), "regression_paths": sum(map(len, swarms_for(task)))}
+    counts = {"particles": particle_count(task), "regression_paths": task.regression_paths}
     used = {name: count for name, count in counts.items() if count}
     return market | used | run_attrs(task.method, task.seed, task.step_count, device)
 

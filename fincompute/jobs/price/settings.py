@@ -155,7 +155,9 @@ class PriceSettings(Settings):
             return given
         model, calibration = given.get("model"), given.get("calibration")
         if type(model) in (list, tuple):
-            raise ValueError("several models go in Assets(models, correlation), or in a job's tables of assets")
+            raise ValueError(
+                "several models go in Assets(models, correlation), or in a job's tables of assets"
+            )
         if calibration is None and (isinstance(model, xr.Dataset) or is_store(model)):
             model, calibration = None, model
         if isinstance(calibration, xr.Dataset):

@@ -116,7 +116,7 @@ def lone_terms(ranking: Ranking, moneyness: Real, usual_spread: Real) -> Terms:
     linear_terms = u, moneyness, carry, s
     time_value_terms = s * p, s * p2, s * p3, s * p4, u * p, u * p2, u * p3, u * p4
     return Terms(
-        linear_terms + time_value_terms + (carry * p, bend * p, bend * p3, bend * d * p2),  # noqa: RUF005
+        linear_terms + time_value_terms + (carry * p, bend * p, bend * p3, bend * d * p2),
         (s * p2, s * p4),
         (gain, tilt, tilt * abs(z), tilt * z, tilt * z * z),
     )

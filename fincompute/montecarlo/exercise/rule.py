@@ -213,7 +213,7 @@ def _style(join: Any, terms_of: Any, read: Any, write: Any) -> Style:
     def in_registers(held: Held, first: int, end: int, _cells: Array, values: Array) -> None:
         for path in lanes(TILE):
             value = values[path]
-            entry = np.int32(end)
+            entry: Any = np.int32(end)
             while entry > first:
                 entry = np.int32(entry - 1)
                 rule = held.policy.rules[unsigned(entry)]

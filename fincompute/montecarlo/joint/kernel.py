@@ -12,12 +12,10 @@ from fincompute.montecarlo.columns import TILE
 from fincompute.montecarlo.draws import PathRange, item_range
 from fincompute.montecarlo.exercise.rule import POOLED, PREMIUM, RANKED, Held, Policy
 from fincompute.montecarlo.joint.levels import observe_level
-from fincompute.montecarlo.joint.rows import JointRows, JointSteps, Levels, Options
+from fincompute.montecarlo.joint.rows import JointRows, Options, Scratch, Tables
 from fincompute.montecarlo.joint.walk import walk_together
-from fincompute.montecarlo.kernel import ViewTable, add_group, clear_today, tally_of
+from fincompute.montecarlo.kernel import add_group, clear_today, tally_of
 from fincompute.montecarlo.scratch import TileRows, fill, rows_of
-from fincompute.montecarlo.sobol import Bridge
-from fincompute.montecarlo.valuing import Payoffs
 
 DATES_IN_CACHE = 8
 """A CPU takes all the views through so many dates at a time, since most of their rows are the same."""
@@ -91,31 +89,20 @@ def _leave_out(*_arguments: Any) -> None:
     """In place of what no contract of a task needs, which then is not compiled."""
 
 
-def observers(has_levels: bool, has_exercise: bool) -> tuple[Callable[..., None], Callable[..., None]]:
-    return observe_level if has_levels else _leave_out, exercise_view if has_exercise else _leave_out
-
-
 @cache
 def joint_kernel(has_levels: bool, has_exercise: bool) -> TeamKernel:
-    observe, exercise = observers(has_levels, has_exercise)
+    observe: Callable[..., None] = observe_level if has_levels else _leave_out
+    exercise: Callable[..., None] = exercise_view if has_exercise else _leave_out
 
     @TeamKernel
     def price_jointly(
-        item: int,
-        slot: int,
-        hooks: Any,
-        paths: PathRange,
-        joint: JointSteps,
-        bridge: Bridge,
-        tables: tuple[ViewTable, Payoffs, Levels, Options],
-        scratch: tuple[TileRows, JointRows],
-        sums: Array,
+        item: int, slot: int, hooks: Any, paths: PathRange, tables: Tables, scratch: Scratch, sums: Array
     ) -> None:
         """Fill `sums[item]`. With no groups it keeps the paths instead, in a part for each item."""
-        views, payoffs, levels, options = tables
+        joint, bridge, views, payoffs, levels, options = tables
         walked = slot if len(payoffs.groups) else item
-        tile = rows_of(scratch[0], slot, walked, walked, slot)
-        rows = joint_rows_of(scratch[1], slot, walked)
+        tile = rows_of(scratch.plain, slot, walked, walked, slot)
+        rows = joint_rows_of(scratch.joint, slot, walked)
         clear_today(tile)
         start, stop = item_range(paths, item)
         for first in range(start, stop, TILE):

@@ -4,6 +4,10 @@ from typing import NamedTuple
 
 from fincompute.device.jit import Array
 from fincompute.montecarlo.exercise.rule import Policy
+from fincompute.montecarlo.kernel import ViewTable
+from fincompute.montecarlo.scratch import TileRows
+from fincompute.montecarlo.sobol import Bridge
+from fincompute.montecarlo.valuing import Payoffs
 from fincompute.montecarlo.walk import Steps
 
 BEST, WORST, BASKET, SPREAD, GEOMETRIC, EACH = range(6)
@@ -12,6 +16,8 @@ BEST, WORST, BASKET, SPREAD, GEOMETRIC, EACH = range(6)
 The best or the worst of x + w, where an infinite w leaves an asset out; ln sum w exp(x); sum w (exp(x) - 1);
 sum w x; or, for a function that sees every asset, each w exp(x).
 """
+EXERCISED = -1
+"""In place of that form, for a group that needs no levels."""
 
 
 class JointSteps(NamedTuple):
@@ -83,3 +89,17 @@ class JointRows(NamedTuple):
     """A spare row for each."""
     cells: Array
     """For a CPU's ranking."""
+
+
+class Tables(NamedTuple):
+    joint: JointSteps
+    bridge: Bridge
+    views: ViewTable
+    payoffs: Payoffs
+    levels: Levels
+    options: Options
+
+
+class Scratch(NamedTuple):
+    plain: TileRows
+    joint: JointRows

@@ -18,10 +18,10 @@ from fincompute.montecarlo.columns import TILE
 from fincompute.montecarlo.draws import PathRange, draw_outline, item_range
 from fincompute.montecarlo.joint.kernel import date_count, exercise_view, joint_rows_of
 from fincompute.montecarlo.joint.levels import observe_level
-from fincompute.montecarlo.joint.rows import JointRows, JointSteps, Levels, Options
+from fincompute.montecarlo.joint.rows import EXERCISED, JointSteps, Levels, Options, Scratch
 from fincompute.montecarlo.joint.walk import asset_in_registers
 from fincompute.montecarlo.kernel import ViewTable, add_group, tally_of
-from fincompute.montecarlo.scratch import TileRows, rows_of
+from fincompute.montecarlo.scratch import rows_of
 from fincompute.montecarlo.sobol import Bridge
 from fincompute.montecarlo.valuing import Payoffs
 from fincompute.montecarlo.walk import draw_step
@@ -37,27 +37,27 @@ class Pass(NamedTuple):
 
 
 @formula
-def key_of(held: Pass, tile: int) -> tuple[Key, bool]:
+def key_of(part: Pass, tile: int) -> tuple[Key, bool]:
     """That of one of its tiles, and whether the item has so many."""
-    item = held.first_item + tile // held.tiles
-    start, stop = item_range(held.paths, item)
-    first = start + (held.first_tile + tile % held.tiles) * TILE
-    return Key(held.paths.seed, first, 0, item % held.paths.replicates), first < stop
+    item = part.first_item + tile // part.tiles
+    start, stop = item_range(part.paths, item)
+    first = start + (part.first_tile + tile % part.tiles) * TILE
+    return Key(part.paths.seed, first, 0, item % part.paths.replicates), first < stop
 
 
 @TeamKernel
 def draw_tiles(
-    item: int, slot: int, held: Pass, shares: int, bridge: Bridge, scratch: TileRows, normals: Array
+    item: int, slot: int, part: Pass, shares: int, bridge: Bridge, normals: Array, scratch: Scratch
 ) -> None:
     """An item is one of so many shares of a tile's steps. The steps of a segment stay together."""
     tile, share = divmod(item, shares)
-    key, exists = key_of(held, tile)
+    key, exists = key_of(part, tile)
     if exists:
-        outline = scratch.outline[slot]
-        draw_outline(key, bridge, scratch.spare[slot, 0], outline)
+        outline = scratch.plain.outline[slot]
+        draw_outline(key, bridge, scratch.plain.spare[slot, 0], outline)
         for step in range(np.int32(normals.shape[1])):
             if (bridge.segments[step] if len(outline) else step) % shares == share:
-                draw_step(key, step, held.paths.mirrored, bridge, outline, normals[tile, step])
+                draw_step(key, step, part.paths.mirrored, bridge, outline, normals[tile, step])
 
 
 @cache
@@ -68,64 +68,64 @@ def stepping_kernel(model: type, driven: bool) -> TeamKernel:
     def step_assets(
         item: int,
         _slot: int,
-        held: Pass,
+        part: Pass,
         assets: Array,
         joint: JointSteps,
         normals: Array,
-        scratch: tuple[TileRows, JointRows],
+        scratch: Scratch,
     ) -> None:
         """An item is a tile, a scenario and one of these assets."""
         tile, walk = divmod(item, len(joint.mixing) * len(assets))
         scenario, place = divmod(walk, len(assets))
-        key, exists = key_of(held, tile)
+        key, exists = key_of(part, tile)
         if exists:
             own = unsigned(tile)
-            rows = rows_of(scratch[0], 0, own, own, 0), joint_rows_of(scratch[1], 0, own)
+            rows = rows_of(scratch.plain, 0, own, own, 0), joint_rows_of(scratch.joint, 0, own)
             carry(key, joint, normals[own], unsigned(scenario), unsigned(assets[place]), *rows)
 
     return step_assets
 
 
 @formula
-def _looking_at(item: int, slot: int, groups: int, views: int, scratch: tuple[TileRows, JointRows]) -> Any:
+def _looking_at(item: int, slot: int, groups: int, views: int, scratch: Scratch) -> Any:
     """An item's tile, its group and view, and its rows."""
     observed, view = divmod(item, views)
     tile, number = divmod(observed, groups)
     own = unsigned(slot)
     walked = unsigned(tile)
-    rows = rows_of(scratch[0], own, walked, walked, unsigned(observed))
-    return tile, (unsigned(number), unsigned(view)), rows, joint_rows_of(scratch[1], own, walked)
+    rows = rows_of(scratch.plain, own, walked, walked, unsigned(observed))
+    return tile, (unsigned(number), unsigned(view)), rows, joint_rows_of(scratch.joint, own, walked)
 
 
 @TeamKernel
 def observe_levels(
-    item: int, slot: int, hooks: Any, held: Pass, levels: Levels, payoffs: Payoffs, scratch: Any
+    item: int, slot: int, hooks: Any, part: Pass, levels: Levels, payoffs: Payoffs, scratch: Scratch
 ) -> None:
     tile, place, rows, joint_rows = _looking_at(item, slot, len(levels.forms), len(levels.scenarios), scratch)
-    key, exists = key_of(held, tile)
-    if exists and levels.forms[place] >= 0:
+    key, exists = key_of(part, tile)
+    if exists and levels.forms[place] != EXERCISED:
         observe_level(hooks, key, levels, payoffs, place, rows, joint_rows)
 
 
 @TeamKernel
-def exercise_options(item: int, slot: int, held: Pass, options: Options, scratch: Any) -> None:
+def exercise_options(item: int, slot: int, part: Pass, options: Options, scratch: Scratch) -> None:
     groups = len(options.entries)
     tile, place, rows, joint_rows = _looking_at(item, slot, groups, len(options.scenarios), scratch)
     dates = date_count(options, place[0])
-    if key_of(held, tile)[1] and dates:
+    if key_of(part, tile)[1] and dates:
         exercise_view(options, place, (0, dates), rows, joint_rows)
 
 
 @TeamKernel
 def add_tiles(
-    item: int, slot: int, held: Pass, views: ViewTable, payoffs: Payoffs, scratch: TileRows, sums: Array
+    item: int, slot: int, part: Pass, views: ViewTable, payoffs: Payoffs, sums: Array, scratch: Scratch
 ) -> None:
     """An item is a group of one of the pass's items."""
     groups = len(payoffs.groups)
     place, number = divmod(item, groups)
-    summed = held.first_item + place
-    for tile in range(place * held.tiles, (place + 1) * held.tiles):
-        key, exists = key_of(held, tile)
+    summed = part.first_item + place
+    for tile in range(place * part.tiles, (place + 1) * part.tiles):
+        key, exists = key_of(part, tile)
         if exists:
-            rows = rows_of(scratch, unsigned(slot), 0, 0, unsigned(tile * groups + number))
-            add_group(views, payoffs, number, tally_of(held.paths, summed, key.path), rows, sums[summed])
+            rows = rows_of(scratch.plain, unsigned(slot), 0, 0, unsigned(tile * groups + number))
+            add_group(views, payoffs, number, tally_of(part.paths, summed, key.path), rows, sums[summed])

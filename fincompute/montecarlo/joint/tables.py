@@ -15,19 +15,31 @@ from fincompute.montecarlo.joint.rows import (
     BASKET,
     BEST,
     EACH,
+    EXERCISED,
     GEOMETRIC,
     SPREAD,
     WORST,
     JointSteps,
     Levels,
     Options,
+    Tables,
 )
 from fincompute.montecarlo.statistics import EXERCISE, ExerciseTerms
 from fincompute.montecarlo.task import PricingTask
 from fincompute.montecarlo.views import Scenario
 
-EXERCISED = -1
-"""In place of the form of a group that needs no levels."""
+
+def tables_of(task: PricingTask, bump: float, in_turn: bool) -> Tables:
+    """A CPU takes a group's views `in_turn`, so one can use the rows of the one before."""
+    scenarios = task.views.scenarios(task.assets, bump)
+    joint, forwards = _joint_steps(task, scenarios)
+    factors = task.spot_factors(scenarios, bump)
+    payoffs = task.payoffs(scenarios, bump)
+    levels = _levels(task, factors, joint.mixing)
+    if in_turn:
+        levels.repeats[:, 1:] = _repeats(levels)
+    options = _options(task, factors, forwards, payoffs.discounts)
+    return Tables(joint, task.bridge(), task.view_table(factors), payoffs, levels, options)
 
 
 def kinds_of(task: PricingTask) -> tuple[list[type], list[int]]:
@@ -39,7 +51,7 @@ def kinds_of(task: PricingTask) -> tuple[list[type], list[int]]:
     return kinds, [kinds.index(each) for each in own]
 
 
-def joint_steps(task: PricingTask, scenarios: Sequence[Scenario]) -> tuple[JointSteps, Array]:
+def _joint_steps(task: PricingTask, scenarios: Sequence[Scenario]) -> tuple[JointSteps, Array]:
     """And the forwards over the spots, by scenario, asset and date."""
     dtype = task.method.dtype
     steps, growths, compensations = task.moves(scenarios)
@@ -79,8 +91,8 @@ def _market_first(mixing: Array) -> Array:
     return np.asarray(np.eye(len(mean)) - (2 * np.outer(mean, mean) / length if length > 1e-12 else 0))
 
 
-def levels_of(task: PricingTask, factors: Array, mixing: Array, in_turn: bool) -> Levels:
-    """`factors` are on the spots, by group, view and asset. A CPU takes a group's views `in_turn`."""
+def _levels(task: PricingTask, factors: Array, mixing: Array) -> Levels:
+    """`factors` are on the spots, by group, view and asset."""
     dtype = task.method.dtype
     monitorings = task.groups.monitorings
     forms = np.full(factors.shape[:2], EXERCISED)
@@ -96,20 +108,12 @@ def levels_of(task: PricingTask, factors: Array, mixing: Array, in_turn: bool) -
                 form = SPREAD if underlying.size else BASKET
                 forms[number, controls] = GEOMETRIC if is_geometric(underlying, task.assets) else form
                 weights[number, controls] = underlying.shares(task.spots)
-    scenarios = _scenarios(task)
-    repeats = np.zeros(forms.shape, np.int32)
-    if in_turn:
-        is_alike = np.isclose(weights[:, 1:], weights[:, :-1], rtol=0, atol=1e-14).all(axis=2)
-        is_relative = np.isin(forms, (BEST, WORST, BASKET))
-        repeats[:, 1:] = (
-            is_alike & is_relative[:, 1:] & (np.diff(forms) == 0) & ~np.diff(scenarios, axis=0).any(axis=1)
-        )
     dates = [_dates_of(task, each) for each in monitorings]
     counts = [(0, 0), *((len(own), len(each.fixings)) for own, each in zip(dates, monitorings, strict=True))]
     return Levels(
-        scenarios=scenarios,
+        scenarios=_scenarios(task),
         forms=forms,
-        repeats=repeats,
+        repeats=np.zeros(forms.shape, np.int32),
         weights=weights.astype(dtype),
         bumps=bumps,
         sizes=np.array([each.underlying.size for each in monitorings], dtype),
@@ -120,6 +124,13 @@ def levels_of(task: PricingTask, factors: Array, mixing: Array, in_turn: bool) -
     )
 
 
+def _repeats(levels: Levels) -> Array:
+    """By group and view after the first."""
+    is_alike = np.isclose(levels.weights[:, 1:], levels.weights[:, :-1], rtol=0, atol=1e-14).all(axis=2)
+    is_alike &= (np.diff(levels.forms) == 0) & ~np.diff(levels.scenarios, axis=0).any(axis=1)
+    return np.asarray(is_alike & np.isin(levels.forms[:, 1:], (BEST, WORST, BASKET)))
+
+
 def _level(underlying: Underlying, legs: Array, dtype: str) -> tuple[int, Array, Array | float]:
     """Its form and, by view, its weights and its bump. The first view's legs are as they stand."""
     if underlying.on == "each":
@@ -127,9 +138,7 @@ def _level(underlying: Underlying, legs: Array, dtype: str) -> tuple[int, Array,
     if underlying.size:
         return SPREAD, legs / underlying.size, 1 + (legs - legs[0]).sum(axis=1) / underlying.size
     is_basket = isinstance(underlying.on, tuple)
-    levels = (
-        legs.sum(axis=1) if is_basket else legs.min(axis=1) if underlying.on == "worst" else legs.max(axis=1)
-    )
+    levels = (np.sum if is_basket else np.min if underlying.on == "worst" else np.max)(legs, axis=1)
     bumps = (levels / levels[0]).astype(dtype)  # the weights make up for its rounding
     shares = legs / (levels[0] * bumps.astype(float))[:, None]
     if is_basket:
@@ -151,7 +160,7 @@ def _scenarios(task: PricingTask) -> Array:
     return np.array([np.broadcast_to(view.scenario, len(task.assets)) for view in task.views.views])
 
 
-def options_of(task: PricingTask, factors: Array, forwards: Array, discounts: Array) -> Options:
+def _options(task: PricingTask, factors: Array, forwards: Array, discounts: Array) -> Options:
     dtype = task.method.dtype
     monitorings = task.groups.monitorings
     weights = np.zeros(factors.shape, dtype)
