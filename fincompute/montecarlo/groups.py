@@ -81,7 +81,7 @@ class Groups:
         """The most numbers that a user's function reads and writes for a path."""
         return max(
             (
-                (len(each.terms) + grid.date_count(each)) * _listed_columns(each)
+                (len(each.terms) + grid.date_count(each)) * (2 if each.statistic == CASH_FLOWS else 1)
                 for each in self.monitorings
                 if each.function
             ),
@@ -189,14 +189,7 @@ class Groups:
 
 def _function_of(monitoring: Monitoring) -> PayoffFunction:
     assert monitoring.function
-    underlying = monitoring.underlying
-    return PayoffFunction(monitoring.function, len(underlying.initial) if underlying.on == "each" else 0)
-
-
-def _listed_columns(monitoring: Monitoring) -> int:
-    """A date has a price, any payment, and then the price of each asset if the function sees them all."""
-    assets = _function_of(monitoring).assets
-    return assets + (2 if assets or monitoring.statistic == CASH_FLOWS else 1)
+    return PayoffFunction(monitoring.function, sees_each=monitoring.underlying.on == "each")
 
 
 def _leans(outlook: Outlook, times: Array) -> Array:

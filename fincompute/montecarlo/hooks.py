@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from numba.extending import intrinsic
 
 from fincompute.core.errors import InputError
 from fincompute.device.jit import POLICY, Array, formula, on_gpu, routine
@@ -32,19 +31,19 @@ _plugins: dict[Any, Plugin] = {}
 
 class PayoffFunction(NamedTuple):
     function: Callable[..., float | None]
-    assets: int
-    """How many columns its prices have, or 0 if they are a plain list."""
+    sees_each: bool
+    """Whether its prices have a column for each asset."""
 
 
 def plugin_for(steps: tuple[Callable[..., None], ...], functions: list[PayoffFunction], dtype: str) -> Plugin:
     """`hooks(task, key, row, inputs, outputs)`. A payoff's input rows start with `key.draw` prices."""
-    versions = tuple((definition_of(function), assets) for function, assets in functions)
+    versions = tuple((definition_of(function), sees_each) for function, sees_each in functions)
     if (steps, versions, dtype) not in _plugins:
         hooks = _step_only(steps[0]) if steps else _nothing
         for kind, step in enumerate(steps[1:], 1):
             hooks = _with_step(hooks, STEP - kind, step)
         for task, (payoff, (version, _)) in enumerate(zip(functions, versions, strict=True)):
-            hooks = _with_payoff(hooks, task, _compiled(payoff, dtype), _reader(payoff.assets), version)
+            hooks = _with_payoff(hooks, task, _compiled(payoff, dtype), payoff.sees_each, version)
         _plugins[steps, versions, dtype] = Plugin(hooks, _signature(dtype))
     return _plugins[steps, versions, dtype]
 
@@ -79,46 +78,25 @@ def _with_step(others: Any, number: int, step: Callable[..., None]) -> Any:
     return other_step
 
 
-@cache
-def _reader(assets: int) -> Any:
-    """An intrinsic of `(row, dates)` that gives a function its prices. A GPU has no `reshape`."""
-
-    def read(_typing: Any, row: Any, _dates: Any) -> Any:
-        def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            given = context.make_array(row)(context, builder, arguments[0])
-            dates = arguments[1]
-            size = dates.type(row.dtype.bitwidth // 8)
-            data, shape, strides = given.data, [dates], [size]
-            if assets:
-                data = builder.gep(data, [builder.add(dates, dates)])
-                shape = [dates, dates.type(assets)]
-                strides = [builder.mul(size, shape[1]), size]
-            prices = context.make_array(signature.return_type)(context, builder)
-            context.populate_array(
-                prices, data=data, shape=shape, strides=strides, itemsize=size, meminfo=None
-            )
-            return prices._getvalue()
-
-        return row.copy(ndim=2 if assets else 1)(row, numba.int64), build
-
-    return intrinsic(read)
-
-
 def takes_payments(function: Callable[..., Any]) -> bool:
     """Whether a payoff is a function of `(prices, payments)`."""
     return function.__code__.co_argcount - len(function.__defaults__ or ()) == 2
 
 
-def _with_payoff(others: Any, number: int, function: Any, read: Any, version: str) -> Any:
+def _with_payoff(others: Any, number: int, function: Any, sees_each: bool, version: str) -> Any:
     @routine
-    def payoff(task: int, key: Key, out: Array, prices: Array, state: Array) -> None:
+    def payoff(task: int, key: Key, out: Array, prices: Array, listed: Array) -> None:
         _ = version  # which makes it part of the key of the disk cache
         if task == number:
             for i in lanes(len(out)):
                 row = prices[i]
-                out[i] = function(read(row, key.draw), row[key.draw : 2 * key.draw])
+                payments = row[key.draw : 2 * key.draw]
+                if sees_each:  # a constant, so the other branch is never typed
+                    out[i] = function(listed[i * key.draw : (i + 1) * key.draw], payments)
+                else:
+                    out[i] = function(row[: key.draw], payments)
         else:
-            others(task, key, out, prices, state)
+            others(task, key, out, prices, listed)
 
     return payoff
 
@@ -139,10 +117,10 @@ def _compiled(payoff: PayoffFunction, dtype: str) -> Any:
             return math.nan
 
     try:
-        guarded.compile((real[:, ::1] if payoff.assets else real[::1], real[::1]))
+        guarded.compile((real[:, ::1] if payoff.sees_each else real[::1], real[::1]))
     except numba.NumbaError as error:
-        columns = " Its prices have a row a date and a column an asset, unless it has `on`." * bool(
-            payoff.assets
+        columns = (
+            " Its prices have a row a date and a column an asset, unless it has `on`." * payoff.sees_each
         )
         raise InputError(
             f"numba cannot compile the payoff {function.__name__}. It may use loops, math, NumPy and "

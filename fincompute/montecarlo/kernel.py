@@ -57,7 +57,7 @@ def observe_asset(
     bump = views.bumps[place]
     is_repeat = view > 0 and views.scenarios[view] == views.scenarios[unsigned(np.int64(view) - 1)]
     rows = UnderlyingRows(
-        key, tile.log_returns[watched], tile.variances[watched], bump, type(bump)(0), is_repeat
+        key, tile.log_returns[watched], tile.variances[watched], bump, type(bump)(0), is_repeat, tile.spare
     )
     observe_view(hooks, rows, payoffs, number, view, tile)
 

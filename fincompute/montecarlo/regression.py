@@ -134,7 +134,7 @@ def _induct(device: Device, task: PricingTask, number: int, options: Options, ro
     design = device.scratch((tiles * TILE, sum(RANKED_WIDTHS if is_ranked else LONE_WIDTHS) + 1))
     rules = schedule.blank.rules.copy()
     kernel = _design_kernel(is_ranked)
-    slots = min(tiles, len(rows.cells)) if device.kind == "cpu" else tiles
+    slots = min(tiles, len(rows.cells))
     equations = []
     knots = schedule.knots.tolist()
     end = len(rules)
@@ -214,7 +214,7 @@ def _design_kernel(is_ranked: bool) -> TeamKernel:
         """Take the values back to the later knot, and fill the design of the one before."""
         held = held_in(options, span.group, 0, rows.relatives[tile], rows.vols[tile])
         own = values[tile]
-        roll_back(held, span.later, span.end, rows.cells[slot % len(rows.cells)], own)
+        roll_back(held, span.later, span.end, rows.cells[slot], own)
         for path in lanes(TILE):
             describe(held, span, path, own[path], design[tile * TILE + path])
 

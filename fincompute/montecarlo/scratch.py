@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fincompute.device.jit import Array, formula, routine
+from fincompute.device.jit import Array, routine
 from fincompute.device.team import lanes
 from fincompute.montecarlo.columns import TILE
 
@@ -37,7 +37,7 @@ class TileRows(NamedTuple):
     """By path and date, for a user's function, and then by date again for its payments."""
 
 
-@formula
+@routine
 def rows_of(scratch: TileRows, own: int, walked: int, bridged: int, observed: int) -> TileRows:
     """A slot's `own` rows, but for those of the log returns, their variances and the statistics."""
     return TileRows(

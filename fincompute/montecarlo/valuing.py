@@ -85,6 +85,8 @@ class UnderlyingRows(NamedTuple):
     size: Real
     is_repeat: bool
     """Whether the rows are those of the view before, so that what it gathered from them still holds."""
+    listed: Array
+    """The prices of each asset, if a user's function sees those."""
 
 
 @formula
@@ -134,7 +136,7 @@ def observe_view(
             fill(alive, 1.0)
         elif statistic in (FUNCTION, CASH_FLOWS):
             count = list_prices(paths, statistic == CASH_FLOWS, out, tile.prices)
-            hooks(group.function, with_draw(rows.key, count), out, tile.prices, tile.spare)
+            hooks(group.function, with_draw(rows.key, count), out, tile.prices, rows.listed)
             if statistic == CASH_FLOWS:
                 add_payments(paths, tile.prices, out)
         else:

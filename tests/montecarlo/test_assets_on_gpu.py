@@ -1,5 +1,7 @@
 """The stages of several assets and of early exercise, as real PTX on the stand-in, against the CPU."""
 
+import os
+from dataclasses import replace
 from functools import partial
 from unittest.mock import patch
 
@@ -7,7 +9,7 @@ import numpy as np
 import pytest
 
 import fincompute as fc
-from fincompute.device.choice import choose_device
+from fincompute.device.choice import choose_device, has_gpu
 from fincompute.jobs.price import PriceJob
 from fincompute.montecarlo.joint import launch
 from fincompute.montecarlo.sampler import PathBatch, compute
@@ -87,3 +89,14 @@ def test_paths_and_decisions_stay_in_registers(emulated):
 def test_25_000_paths_of_five_assets_with_greeks_fill_a_card(emulated):
     teams = emulated.result[2]
     assert min(teams["step_assets"], teams["exercise_options"]) >= 4 * MULTIPROCESSORS
+
+
+@pytest.mark.skipif(
+    not (has_gpu() or os.environ.get("FINCOMPUTE_SIMULATE_ASSETS")), reason="the simulator takes a while"
+)
+def test_the_simulator_or_a_card_agrees_too(monkeypatch):
+    monkeypatch.setattr("fincompute.montecarlo.regression.FEWEST_TILES", 1)
+    two = fc.Assets([BLACK, BLACK], 0.5)
+    for contracts in (replace(EARLY, dates=2), LEVELS[::3]):
+        call = pricing(two, contracts, paths=512, regression_paths=512, steps=1)
+        np.testing.assert_allclose(call(device="cuda").price, call(device="cpu").price, rtol=1e-6)

@@ -24,7 +24,7 @@ _roll_pooled = POOLED.roll_back
 _roll_ranked = RANKED.roll_back
 
 
-@formula
+@routine
 def joint_rows_of(scratch: JointRows, own: int, walked: int) -> JointRows:
     return JointRows(
         scratch.relatives[walked],
@@ -32,10 +32,11 @@ def joint_rows_of(scratch: JointRows, own: int, walked: int) -> JointRows:
         scratch.levels[own],
         scratch.by_asset[own],
         scratch.cells[own],
+        scratch.listed[own],
     )
 
 
-@formula
+@routine
 def held_in(options: Options, number: int, view: int, relatives: Array, vols: Array) -> Held:
     first = options.entries[number, 0]
     end = options.entries[number, 1]

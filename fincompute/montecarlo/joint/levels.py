@@ -98,17 +98,17 @@ def take_logs(level: Array, variance: Array) -> None:
 
 @routine
 def list_assets(mix: Mix, fixings: Array, dates: Array, out: Array) -> None:
-    """For a user's function: by path, and then by date and asset, after what `list_prices` gives it."""
+    """Fill `JointRows.listed`."""
     assets = len(mix.weights)
-    past = len(fixings)
+    past = len(fixings) // assets
+    count = past + len(dates)
     for i in lanes(TILE):
-        row = out[i][2 * (past // assets + len(dates)) :]
-        for place in range(past):
-            row[place] = fixings[place]
-        for number in range(len(dates)):
-            for asset in range(assets):
+        for asset in range(assets):
+            for number in range(past):
+                out[i * count + number, asset] = fixings[number * assets + asset]
+            for number in range(len(dates)):
                 log_return = mix.log_returns[mix.scenarios[asset], asset, dates[number], i]
-                row[past + number * assets + asset] = mix.weights[asset] * exp(log_return)
+                out[i * count + past + number, asset] = mix.weights[asset] * exp(log_return)
 
 
 @formula
@@ -134,7 +134,7 @@ def observe_level(
     mix = Mix(tile.log_returns, tile.variances, levels.scenarios[view], levels.weights[place])
     if form == EACH:
         dates = payoffs.dates[group.first_date : group.end_date]
-        list_assets(mix, levels.fixings[first_fixing:end_fixing], dates, tile.prices)
+        list_assets(mix, levels.fixings[first_fixing:end_fixing], dates, rows.listed)
     is_repeat = levels.repeats[place] != 0
     for entry in range(end_date if is_repeat else first_date, end_date):
         date = unsigned(levels.dates[entry])
@@ -151,6 +151,6 @@ def observe_level(
             if form == BASKET:
                 take_logs(level, variance)
     watched = UnderlyingRows(
-        key, log_returns, variances, levels.bumps[place], levels.sizes[number], is_repeat
+        key, log_returns, variances, levels.bumps[place], levels.sizes[number], is_repeat, rows.listed
     )
     observe_view(hooks, watched, payoffs, number, view, tile)

@@ -89,6 +89,8 @@ class JointRows(NamedTuple):
     """A spare row for each."""
     cells: Array
     """For a CPU's ranking."""
+    listed: Array
+    """For a function that sees every asset: a row for each date of each path, and a column for each asset."""
 
 
 class Tables(NamedTuple):

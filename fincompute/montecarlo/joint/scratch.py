@@ -28,6 +28,7 @@ class RowSizes:
         watched = dates if task.has_levels else 1
         exercised = dates if task.schedules else 0
         has_vols = any(model.path_step.state_width > 1 for model, _ in task.assets)
+        sees_each = any(each.sees_each for each in task.groups.functions)
         self.dtype = np.dtype(task.method.dtype)
         self.shapes = shapes | {
             "log_returns": (scenarios, assets, watched, TILE),
@@ -36,6 +37,7 @@ class RowSizes:
             "levels": (1 + task.grid.continuous, watched, TILE),
             "by_asset": (assets, TILE),
             "cells": (RANKING_CELLS,),
+            "listed": (TILE * shapes["prices"][1] if sees_each else 0, assets),
         }
         if (size := self.bytes_of(self.shapes)) > MOST_SCRATCH_BYTES:
             remedy = "Use fewer dates, or leave out the Greeks" if scenarios > 1 else "Use fewer dates"
@@ -50,12 +52,13 @@ class RowSizes:
     def scratch(self, device: Device, slots: int, walked: int = 0, observed: int = 0) -> Scratch:
         """For as many slots as memory allows. The other counts are of rows that outlast a slot's turn."""
         counts = dict.fromkeys(WALKED, walked) | dict.fromkeys(OBSERVED, observed)
-        if device.kind == "cuda":
-            counts |= dict.fromkeys(ONLY_A_CPU_S, 1)
-        own = self.bytes_of(name for name in self.shapes if not counts.get(name))
+        unused = ONLY_A_CPU_S if device.kind == "cuda" else ()
+        own = self.bytes_of(name for name in self.shapes if not (counts.get(name) or name in unused))
         slots = max(1, min(slots, MOST_SCRATCH_BYTES // own))
 
         def rows(name: str) -> Array:
-            return device.scratch((counts.get(name) or slots, *self.shapes[name]), self.dtype)
+            first, *others = self.shapes[name]
+            shape = counts.get(name) or slots, 0 if name in unused else first, *others
+            return device.scratch(shape, self.dtype)
 
         return Scratch(TileRows(*map(rows, TileRows._fields)), JointRows(*map(rows, JointRows._fields)))
