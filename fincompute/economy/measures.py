@@ -31,6 +31,7 @@ MOMENTS = (
     "mean_mpc",
     "equivalent_consumption",
 )
+MOST_LIKENESS = 0.7
 MEASURES = (*MOMENTS, *(f"{name}_stderr" for name in MOMENTS), *OF_ACCURACY, "least_consumption")
 
 
@@ -74,10 +75,7 @@ def measure(cohort: Cohort, trials: Trials, outcomes: Outcomes, bins: Array) -> 
 
     # Each moment comes first for each block, and last for the whole history.
     moments = np.stack([estimates[name] for name in MOMENTS])
-    blocks = cohort.history.blocks
-    stderr = moments[..., -1] * (0 if cohort.stationary else np.nan)
-    if blocks > 1:
-        stderr = moments[..., :-1].std(axis=2, ddof=1) / blocks**0.5
+    stderr = 0 * moments[..., -1] if cohort.stationary else _stderr_of_mean(moments[..., :-1])
     budgets = accounts.budgets[:, cohort.history.burn_in :]
     interest = (budgets[..., PAYOFF] - budgets[..., PRICE]) * cohort.borrowing_limit[:, None]
     return {
@@ -86,6 +84,15 @@ def measure(cohort: Cohort, trials: Trials, outcomes: Outcomes, bins: Array) -> 
         **euler_errors(cohort, solved, trials.beliefs, states[:, 1:], outcomes.aggregates, bins),
         "least_consumption": (budgets[..., INCOME:] - interest[..., None]).min(axis=(1, 2)),
     }
+
+
+def _stderr_of_mean(blocks: Array) -> Array:
+    """Wealth moves so slowly that one block may be like the last, and so count for less than a whole one."""
+    count = blocks.shape[-1]
+    gaps = blocks - blocks.mean(axis=-1, keepdims=True)
+    squares = (gaps**2).sum(axis=-1)
+    likeness = np.clip((gaps[..., 1:] * gaps[..., :-1]).sum(axis=-1) / (squares + 1e-300), 0, MOST_LIKENESS)
+    return np.asarray(np.sqrt(squares * (1 + likeness) / (1 - likeness) / (count * (count - 1) or np.nan)))
 
 
 class _Cells:
