@@ -8,7 +8,7 @@ from fincompute.device.base import CPU
 from fincompute.device.jit import Array, cpu_kernel, summation
 from fincompute.device.maths import log
 from fincompute.device.team import lanes
-from fincompute.economy.budgets import REACH, power
+from fincompute.economy.budgets import CELL_WIDTH, REACH, power
 from fincompute.economy.choices import Choices, Occasions, Solutions, choices_at
 from fincompute.economy.cohort import Cohort
 from fincompute.economy.history import REGIME, SNAPSHOTS
@@ -197,7 +197,7 @@ def cautions(cohort: Cohort, measures: dict[str, Array], aggregates: Array) -> A
             if is_the_rules
             else "Raise wealth_points or aggregate_points. "
         )
-    strays = np.abs(np.log(aggregates) - (cohort.origin + REACH)[:, None]).max(axis=1) > REACH
+    strays = np.abs(np.log(aggregates) - (cohort.origin + REACH)[:, None]).max(axis=1) > REACH - CELL_WIDTH
     texts[strays] += f"The {name} is so far from the economy's guess that its equations were extrapolated. "
     if cohort.predetermined:
         drifts = _drift_in_shares(cohort) > UNSTEADY_SHARES

@@ -87,6 +87,9 @@ def fit_table(columns: Array) -> Array:
     values = columns.reshape(*columns.shape[:3], CELLS, 4)
     cubics = (values - values[..., :1]) @ _COEFFICIENTS  # so that a constant stays exact
     cubics[..., 0] = values[..., 0]
+    ends = np.s_[:, :, :, :: CELLS - 1]  # which carry on beyond the table, where a cubic would run wild
+    cubics[ends][..., 1] = values[ends][..., 3] - values[ends][..., 0]
+    cubics[ends][..., 2:] = 0
     return np.ascontiguousarray(cubics.swapaxes(2, 3))
 
 
@@ -116,7 +119,7 @@ def _cubic(coefficients: Array, x: float) -> float:
 
 @formula
 def terms_at(table: Array, origin: float, aggregate: float, gamma: float) -> Terms:
-    """From one regime's table. Beyond its ends, the last cubics carry on."""
+    """From one regime's table. Its first and last cells are straight lines, which carry on."""
     position = (log(aggregate) - origin) * (1 / CELL_WIDTH)
     cell = int(min(position, CELLS - 1.0)) if position > 0 else 0
     rate = exp(-origin - cell * CELL_WIDTH) * (1 / CELL_GROWTH)

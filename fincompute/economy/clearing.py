@@ -24,7 +24,7 @@ from fincompute.economy.budgets import (
 from fincompute.economy.household import Households, add_scaled, choose_savings
 from fincompute.economy.nodes import node_weight, place_among
 
-MOST_TRIALS = 100
+MOST_TRIALS = 250
 
 
 class Markets(NamedTuple):

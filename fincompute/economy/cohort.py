@@ -10,6 +10,7 @@ import numpy as np
 from fincompute.core.errors import InputError
 from fincompute.device.jit import Array
 from fincompute.economy.budgets import (
+    CELLS,
     INCOME,
     REACH,
     SUPPLY,
@@ -112,6 +113,11 @@ class Cohort(NamedTuple):
         if self.predetermined:
             return 3 if self.stationary else self.solver.aggregate_points
         return 1 if self.stationary or self.solver.rule == "current" else self.solver.aggregate_points
+
+    @property
+    def at_the_guess(self) -> Array:
+        """By regime, the table's columns in its middle."""
+        return self.table[:, :, CELLS // 2, :, 0]
 
     @property
     def overextended(self) -> Array:

@@ -16,7 +16,7 @@ from fincompute.device.base import Device
 from fincompute.device.jit import Array
 from fincompute.economy.budgets import INCOME, PAYOFF, PRICE, SUPPLY, evaluate, fit_table, table_points
 from fincompute.economy.choices import Occasions, Solutions
-from fincompute.economy.cohort import check_size, risks_of
+from fincompute.economy.cohort import Cohort, check_size, risks_of
 from fincompute.economy.cross_sections import consumption_moments, wealth_moments
 from fincompute.economy.grid import move_mass, on_grids
 from fincompute.economy.household import Outlook
@@ -28,9 +28,12 @@ from fincompute.economy.simulation import Records
 from fincompute.economy.statistics import Equilibria
 
 MOST_ITERATIONS = 80
+MEMORY = 20  # of Anderson's method, in steps
 PROBE = 1e-6
+CLEARING = 1e-8  # a tolerance that leaves the probe clear of noise
 TOLERANCE = 1e-5  # of the largest shift
 LASTING_SURPLUS = 0.01
+TABLE_SIZE = 2**11  # about how many numbers a regime's takes
 NOISE = 2e-9  # in a log aggregate
 
 
@@ -91,6 +94,7 @@ def travel(equilibrium: Equilibria, course: Course, regimes: Array, device: Devi
     """Along each row of regimes, which is two periods long or more."""
     cohort = equilibrium.cohort
     count, periods = regimes.shape
+    check_size("periods, wealth_points and the states", regimes.size * course.mass.size)
     regimes = regimes.astype(np.uint16)
     stage = np.minimum(np.arange(periods), len(course.shifts) - 1)
     states = np.empty(regimes.shape)
@@ -139,23 +143,27 @@ def unusual_course(
 ) -> Course | None:
     """From this start in this regime, with the shocks of each period. It is None if no shifts are found."""
     check_size("periods, wealth_points and the states", horizon * equilibrium.outcome.policy.size)
-    check_size("periods and the regimes", 2**11 * (horizon + 1) * equilibrium.cohort.regimes)
+    check_size(
+        "periods and the regimes", (horizon + 1) * max(4 * horizon, TABLE_SIZE * equilibrium.cohort.regimes)
+    )
     regimes = lasting(equilibrium, regime, horizon)[None]
     course = _without_policies(equilibrium, economy, regimes[0], start, shocks)
-    usual = np.log(
-        travel(equilibrium, usual_course(equilibrium, regime), regimes, device).records.aggregates[0]
-    )
+    usual_trip = travel(equilibrium, usual_course(equilibrium, regime), regimes, device)
+    usual = np.log(usual_trip.records.aggregates[0])
     outlook = outlook_of(equilibrium.cohort, equilibrium.beliefs.law, equilibrium.solved.markets)
 
     def misses(shifts: Array) -> Array:
-        records = travel(
-            equilibrium, _foreseeing(equilibrium, course, outlook, shifts, device), regimes, device
-        ).records
-        return np.asarray(np.log(records.aggregates[0]) - usual - shifts + 0 * records.clearing_error)
+        expected = _foreseeing(equilibrium, course, outlook, shifts, device)
+        records = travel(equilibrium, expected, regimes, device).records
+        return np.where(
+            np.isnan(records.clearing_error), np.nan, np.log(records.aggregates[0]) - usual - shifts
+        )
 
     shifts = np.zeros(horizon)
     if equilibrium.cohort.predetermined:
-        first = np.log(max(start.mean + course.slack[0], 1e-300)) - usual[0]
+        if start.mean <= 0:
+            raise AccuracyError("mean wealth must be above 0 at the start.")
+        first = np.log(start.mean + course.slack[0]) - usual[0]
         shifts = first * equilibrium.cohort.first.slope[0] ** np.arange(horizon)
     found = _find_root(misses, shifts)
     return None if found is None else _foreseeing(equilibrium, course, outlook, found, device)
@@ -174,16 +182,8 @@ def _without_policies(
     ]
     economies = [shocked(economy, each) if each else economy for each in changes]
     _, calibrations, beta = risks_of(economies)
-    surplus = start.mass.sum(axis=1) - usual.mass.sum(
-        axis=1
-    )  # in each income state, which moves labour and taxes
-    for t, move in enumerate(pairwise(regimes)):
-        calibrations.shares[t] += surplus
-        surplus = surplus @ cohort.risk.income_transition[0, *move]
-    if np.abs(surplus).max() > LASTING_SURPLUS:
-        raise AccuracyError(
-            "the start's shares of the income states, or of the types, never become the economy's."
-        )
+    surplus = start.mass.sum(axis=1) - usual.mass.sum(axis=1)
+    calibrations.shares[:horizon] += _surpluses(cohort, regimes, surplus)[:, None]
     limits = [max(economy.borrowing_limit, -start.wealth[start.mass.any(axis=0)].min())]
     slack = np.array([*limits, *(each.borrowing_limit for each in economies)]) - economy.borrowing_limit
     brought, saved = slack[:-1, None, None, None], slack[1:, None, None, None]
@@ -192,9 +192,8 @@ def _without_policies(
     columns, _ = evaluate(economy.as_batch(calibrations), points)
     price, payoff, supply = (columns[:, :, place : place + 1] for place in (PRICE, PAYOFF, SUPPLY))
     columns[:, :, INCOME:] += price * saved - payoff * brought
-    if (
-        not cohort.predetermined
-    ):  # an equal transfer makes up for any wealth that the supply does not account for
+    if not cohort.predetermined:
+        # An equal transfer makes up for any wealth that the supply does not account for.
         planned = supply[..., supply.shape[-1] // 2, None]
         owned = np.concatenate([planned[-1:] + start.mean - usual.mean, planned[:-1]])
         columns[:, :, INCOME:] += payoff * (planned - owned)
@@ -212,6 +211,16 @@ def _without_policies(
     )
 
 
+def _surpluses(cohort: Cohort, regimes: Array, first: Array) -> Array:
+    """By period, how many more than usual are in each income state. That moves labour and taxes."""
+    surpluses = [first]
+    for last, regime in pairwise(regimes):
+        surpluses.append(surpluses[-1] @ cohort.risk.income_transition[0, last, regime])
+    if np.abs(surpluses[-1]).max() > LASTING_SURPLUS:
+        raise AccuracyError("the start's shares of the income states, or types, never become the economy's.")
+    return np.array(surpluses)
+
+
 def _foreseeing(
     equilibrium: Equilibria, course: Course, outlook: Outlook, shifts: Array, device: Device
 ) -> Course:
@@ -220,32 +229,22 @@ def _foreseeing(
     shifts = np.append(shifts, 0.0)
     periods = len(shifts)
     nodes = markets.nodes + shifts[:, None, None] * [1, 0]
-    table = course.solved.markets.table
+    tables = course.solved.markets.table.reshape(periods, *markets.table.shape[1:])
     budgets, unused = (each.repeat(periods, axis=0) for each in (outlook.budgets, outlook.weights))
     law = Law(*(each.repeat(periods, axis=0) for each in equilibrium.beliefs.law))
-    look_ahead(
-        law,
-        nodes,
-        table.reshape(periods, -1, *table.shape[2:]),
-        markets.origin.repeat(periods),
-        budgets,
-        unused,
-    )
+    look_ahead(law, nodes, tables, markets.origin.repeat(periods), budgets, unused)
 
-    policy, beta, budgets, errors = device.put(
-        (households.policy.repeat(periods, axis=0), course.beta, budgets, np.zeros(1))
-    )
+    policy = households.policy.repeat(periods, axis=0)
+    policy, beta, budgets, errors = device.put((policy, course.beta, budgets, np.zeros(1)))
     there, outlook = device.put((households, outlook._replace(iterations=1)))
     for t in reversed(range(periods - 1)):
         policy[t] = policy[t + 1]
         tomorrow = outlook._replace(beta=beta[t : t + 1], budgets=budgets[t + 1 : t + 2])
         iterate_policies(device, there._replace(policy=policy[t : t + 1]), tomorrow, errors)
     policy = device.get(policy).reshape(1, -1, *households.policy.shape[2:])
-    households = households._replace(policy=policy, tolerance=np.minimum(households.tolerance, 1e-8))
-    return course._replace(
-        solved=Solutions(households, course.solved.markets._replace(nodes=nodes.reshape(1, -1, 2))),
-        shifts=shifts,
-    )
+    households = households._replace(policy=policy, tolerance=np.minimum(households.tolerance, CLEARING))
+    markets = course.solved.markets._replace(nodes=nodes.reshape(1, -1, 2))
+    return course._replace(solved=Solutions(households, markets), shifts=shifts)
 
 
 def _find_root(misses: Callable[[Array], Array], point: Array) -> Array | None:
@@ -273,6 +272,6 @@ def _find_root(misses: Callable[[Array], Array], point: Array) -> Array | None:
         else:
             return None
         point = point + step
-        points = [*points[-20:], point]
-        steps = [*steps[-20:], newton @ residual]
+        points = [*points[-MEMORY:], point]
+        steps = [*steps[-MEMORY:], newton @ residual]
     return None

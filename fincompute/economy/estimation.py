@@ -20,6 +20,8 @@ REPLICATES = 12
 FINITE_DIFFERENCE = 2e-3
 SHORTEST_STEP = 1e-5
 FIRST_RADIUS = 0.25
+UNMOVED = 1e-4
+"""A moment that varies by less than this share over the bounds is one that the parameters do not move."""
 
 T = TypeVar("T")
 Simulating: TypeAlias = Generator[Any, None, T]
@@ -97,7 +99,8 @@ class MomentSearch:
         if np.isfinite(moments).all(axis=1).sum() < 2:
             raise InputError(f"almost no economy within {self.bounds} has these moments; check the bounds")
         scale = np.nanstd(moments, axis=0) if self.stderr is None else self.stderr
-        self.weights = 1 / np.where(scale > 0, scale, np.inf)
+        is_fixed = (scale <= UNMOVED * np.abs(self.targets)) if self.stderr is None else False
+        self.weights = 1 / np.where(is_fixed, np.inf, scale)
         return np.asarray(points[np.nanargmin(self._loss(moments))])
 
     def _descend(self, start: Array) -> Simulating[tuple[Linearisation, bool]]:
@@ -153,6 +156,7 @@ class MomentSearch:
         if edges.min() < SHORTEST_STEP:
             return Status.AT_BOUND, f"{list(self.bounds)[edges.argmin()]} is at its bound; widen it"
         allowed = 5 * moment_stderr + FINITE_DIFFERENCE * np.abs(best.jacobian).sum(axis=1)
+        allowed += UNMOVED * np.abs(self.targets) * (self.weights == 0)
         misses = np.abs(best.moments - self.targets) > allowed
         if misses.any():
             name = self.moment_names[misses.argmax()]

@@ -5,7 +5,7 @@ import numpy as np
 from fincompute.core.errors import AccuracyError
 from fincompute.device.base import Device
 from fincompute.device.jit import Array
-from fincompute.economy.cohort import Specification, check_size
+from fincompute.economy.cohort import Specification
 from fincompute.economy.courses import lasting, series_of, travel, usual_course
 from fincompute.economy.questions import Impulse
 from fincompute.economy.statistics import Equilibria, Values
@@ -65,7 +65,6 @@ def _to_a_regime(
     distinct, rows = np.unique(futures.reshape(-1, impulse.periods + 1), axis=0, return_inverse=True)
 
     course = usual_course(equilibrium, origin)
-    check_size("impulse.periods, wealth_points and the states", impulse.periods * course.mass.size)
     size = max(NUMBERS_AT_ONCE // (distinct.shape[1] * course.mass.size), 1)
     parts = []
     for first in range(0, len(distinct), size):

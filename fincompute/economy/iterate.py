@@ -124,8 +124,7 @@ def first_iterates(cohort: Cohort, device: str = "") -> Iterates:
         history=np.full((count, solver.max_passes, 3 + 2 * reported_cases(cohort)), np.nan),
     )
 
-    # The budget at the guess, in whose units wealth is counted.
-    budget = cohort.table[:, :, cohort.table.shape[2] // 2, :, 0]
+    budget = cohort.at_the_guess
     price = budget[:, :, PRICE].mean(axis=1)
     is_sound = np.isfinite(budget).all(axis=(1, 2)) & (budget[:, :, [PRICE, PAYOFF]] > 0).all(axis=(1, 2))
     is_sound &= np.isfinite(iterates.search.best).all(axis=1) & (

@@ -166,7 +166,11 @@ def _finish(cohort: Cohort, iterates: Iterates, rows: Array, last: LastPass) -> 
 
 def _give_up(cohort: Cohort, iterates: Iterates, rows: Array) -> None:
     search = rows_of(iterates.search, rows)
-    unpayable = cohort.overextended | _hits_natural_limit(cohort, search)
+    unpayable = (
+        cohort.overextended
+        | (cohort.at_the_guess[..., INCOME:].min(axis=(1, 2)) < 0)
+        | _hits_natural_limit(cohort, search)
+    )
     for place, row in enumerate(rows):
         reason = "the policy, the market or the distribution does not settle under any trial rule."
         if search.started[place]:
@@ -178,7 +182,7 @@ def _give_up(cohort: Cohort, iterates: Iterates, rows: Array) -> None:
 
 
 def _unpayable(cohort: Cohort, place: SupportsIndex) -> str:
-    lowest_income = cohort.table[place, :, cohort.table.shape[2] // 2, INCOME:, 0].min()
+    lowest_income = cohort.at_the_guess[place, :, INCOME:].min()
     if lowest_income < 0 or not cohort.borrowing_limit[place]:
         return "taxes take more than all of some households' income. Lower what they pay for."
     return (

@@ -28,7 +28,7 @@ def inputs_of(settings: Any) -> Inputs:
     elif isinstance(settings, dict):
         settings = settings.values()
     elif not isinstance(settings, list | tuple):
-        return set()
+        return inputs_of(file) if (file := getattr(settings, "source_file", None)) else set()  # a user's code
     return set().union(*[inputs_of(each) for each in settings if type(each) not in (int, float, NoneType)])
 
 

@@ -21,6 +21,19 @@ def test_moments_from_the_same_draws_give_the_parameters_back():
         assert fit[name] == pytest.approx(value, rel=2e-4)
 
 
+def test_a_whole_result_gives_them_back_though_some_of_its_moments_never_move():
+    fit = fc.estimate_economy(fc.solve_economy(fc.Economy(**TRUTH), method="histogram", **SMALL), **SMALL)
+    assert fit["status"] == "ok" and "mean_consumption" in fit["moment"]
+    np.testing.assert_allclose(fit["estimate"], list(TRUTH.values()), rtol=1e-3)
+
+
+def test_inequality_gives_the_spread_of_discount_factors():
+    economy = fc.CapitalEconomy(0.95, 2, delta=0.08, **fc.rouwenhorst(2, 0.9, 0.2)._asdict())
+    moments = fc.solve_economy(economy, beta_spread=0.01, **SMALL)[["wealth_gini", "mean_capital"]]
+    fit = fc.estimate_economy(moments, {"beta": (0.92, 0.97), "beta_spread": (0.001, 0.02)}, economy, **SMALL)
+    np.testing.assert_allclose(fit["estimate"], [0.95, 0.01], atol=1e-4)
+
+
 def test_moments_of_another_history_give_them_within_their_errors():
     fit = fc.estimate_economy(data(seed=99, method="agents"), **SMALL)
     assert fit["status"] == "ok"

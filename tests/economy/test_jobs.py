@@ -134,6 +134,12 @@ def test_a_flow_gives_the_same_economies_and_estimates(flow_session):
         xr.testing.assert_equal(flow_session.run(job), run_job(job))
 
 
+def test_a_sweep_over_models_solves_each():
+    result = run_job(sweep_of(EconomyJob(solver=SMALL), {"model": ["bond", "capital"]}))
+    assert list(result["mean_capital"].notnull().values) == [False, True]
+    assert result["mean_interest_rate"][0] < 0 < result["mean_interest_rate"][1]
+
+
 def test_a_sweep_names_the_points_that_have_no_equilibrium():
     result = run_job(sweep_of(EconomyJob(solver=SMALL), {"economy.borrowing_limit": [0.4, 12, 100]}))
     assert list(result["status"].values) == ["ok", "limit_not_repayable", "failed"]
@@ -146,6 +152,17 @@ def test_a_sweep_names_the_points_that_have_no_equilibrium():
 def test_the_job_files_run_as_they_stand(name, capsys):
     main(["run", str(CONF / f"{name}.toml"), "--cluster", "none"])
     assert "ok" in capsys.readouterr().out.split()
+
+
+def test_the_job_file_of_a_reform_gives_its_store_a_page_and_tables(tmp_path):
+    job = load_job(
+        CONF / "capital.toml", solver={"periods": 600, "wealth_points": 80}, store=str(tmp_path / "s")
+    )
+    result = run_job(job)
+    assert (result["impulse_status"], result["path_status"]) == ("ok", "ok")
+    xr.testing.assert_equal(fc.open_results(job.store), result)
+    assert {"impulse response", "transition"} < fc.plots(job.store).keys()
+    assert "by_horizon.csv" in [file.name for file in fc.export_results(job.store, tmp_path / "tables")]
 
 
 def test_a_misspelt_parameter_is_refused_before_any_work(tmp_path):

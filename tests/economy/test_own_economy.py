@@ -14,6 +14,7 @@ import fincompute as fc
 from fincompute.cli import main
 from fincompute.economy import Budget, EconomyModel, MeanWealth
 from fincompute.jobs import load_job, run_job, sweep_of
+from fincompute.jobs.building import job_of
 from fincompute.jobs.economy import EconomyJob
 
 ROOT = Path(__file__).parents[2]
@@ -87,6 +88,15 @@ def test_a_job_file_names_it_and_its_store_knows_an_edit(tree_file, tmp_path, ca
     file.write_text(SOURCE.replace("return 1.0", "return 2.0"))
     with pytest.raises(fc.InputError, match="belongs to another"):
         run_job(load_job(tmp_path / "job.toml"))
+
+
+def test_a_sweeps_store_knows_an_edit_too(tree_file, tmp_path):
+    file = Path(shutil.copy(tree_file, tmp_path))
+    settings = {"model": f"{file}:TreeEconomy", "sweep": {"economy.gamma": [1, 2]}, "store": tmp_path / "s"}
+    assert (run_job(job_of(EconomyJob, settings | {"solver": SMALL}))["status"] == "ok").all()
+    file.write_text(SOURCE.replace("return 1.0", "return 2.0"))
+    with pytest.raises(fc.InputError, match="belongs to another"):
+        run_job(job_of(EconomyJob, settings | {"solver": SMALL}))
 
 
 class WithPublicDebt(fc.CapitalEconomy):

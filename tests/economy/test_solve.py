@@ -114,6 +114,11 @@ def test_any_usual_economy_converges_from_a_cold_start(beta, gamma, limit, repla
     assert result["distribution"].isel(point=-1).sum() <= 1e-7
 
 
+def test_a_search_comes_back_from_prices_far_beyond_the_table():
+    result = fc.solve_economy(fc.Economy(gamma=20, borrowing_limit=0.3), **SMALL)
+    assert result["status"] == "ok" and result["pass_mean_price"].max() > 1e6 > 10 > result["rule"].max()
+
+
 def test_an_economy_is_the_same_alone_or_among_others_of_any_shape():
     economies = [fc.Economy(gamma=3), fc.Economy(**fc.rouwenhorst(3, 0.8, 0.2)._asdict()), fc.Economy()]
     together = fc.solve_economy(economies, **SMALL)

@@ -160,10 +160,8 @@ def economy_dataset(specification: Specification, results: Results, several: boo
     }
     labels = {dim: first + np.arange(sizes[dim]) for dim, first in firsts.items() if dim in sizes}
     named = {public_name(layout.aggregate, name): each for name, each in values.items()}
-    attrs = solver_attrs(specification) | {
-        "aggregate": layout.aggregate.name,
-        "asset": layout.aggregate.asset,
-    }
+    names = {"aggregate": layout.aggregate.name, "asset": layout.aggregate.asset}
+    attrs = solver_attrs(specification) | names | {"economy_class": type(specification.economy).__name__}
     return schema_of(layout).dataset(named | labels, attrs, squeezed=() if several else ("economy",))
 
 

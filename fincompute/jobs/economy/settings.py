@@ -13,7 +13,7 @@ from fincompute.economy.cohort import Specification
 from fincompute.economy.model import EconomyModel, MeanWealth
 from fincompute.economy.questions import Impulse, Path, Questions
 from fincompute.economy.settings import Solver
-from fincompute.jobs.economy.users_code import UsersCode, named_in_a_file
+from fincompute.jobs.economy.users_code import UsersCode
 from fincompute.jobs.job import Job
 
 MODELS: dict[str, type[EconomyModel]] = {"bond": Economy, "capital": CapitalEconomy}
@@ -48,19 +48,20 @@ class ModelSettings(Settings):
     @model_validator(mode="before")
     @classmethod
     def _with_its_model(cls, given: Any) -> Any:
-        return with_its_model(given) if isinstance(given, dict) else given
+        """Its tables then count as given, since their defaults are its own."""
+        if isinstance(given, dict) and "model" in (given := with_its_model(given)):
+            return {"economy": {}, "solver": {}} | given
+        return given
 
     @field_validator("model", mode="plain")
     @classmethod
     def _is_a_model(cls, given: Any) -> Any:
-        if isinstance(given, UsersCode) or (isinstance(given, str) and given in MODELS):
+        if isinstance(given, str) and given in MODELS:
             return given
-        model = named_in_a_file(given) if isinstance(given, str) and ".py:" in given else given
-        if not (isinstance(model, type) and issubclass(model, EconomyModel)):
-            raise ValueError(
-                f"must be {', '.join(MODELS)}, or file.py:Name for an EconomyModel; not {given!r:.60}"
-            )
-        return next((name for name, each in MODELS.items() if each is model), UsersCode(model))
+        code = UsersCode.of(given)
+        if not (isinstance(code.value, type) and issubclass(code.value, EconomyModel)):
+            raise ValueError(f"must be bond, capital, or file.py:Name for an EconomyModel; not {given!r:.60}")
+        return next((name for name, model in MODELS.items() if model is code.value), code)
 
     @field_validator("economy", mode="plain", check_fields=False)
     @classmethod
@@ -69,7 +70,8 @@ class ModelSettings(Settings):
             return given
         model = _class_of(info.data["model"])
         is_list = isinstance(given, list) and issubclass(cls, EconomySettings)
-        for kind in set(map(type, given if is_list else [given])) - {model, dict}:
+        if others := set(map(type, given if is_list else [given])) - {model, dict}:
+            kind = others.pop()
             raise ValueError(
                 f"must be a table, or an instance of {model.__name__} like the rest, not of {kind.__name__}"
             )
@@ -86,12 +88,9 @@ class ModelSettings(Settings):
         if "model" not in info.data or not isinstance(given, dict):
             return given
         model = _class_of(info.data["model"])
-        if given.get("rule") == "last_and_current" and isinstance(
-            getattr(model, "aggregate", None), MeanWealth
-        ):
-            raise ValueError(
-                f"rule is for a price; the forecast of {model.aggregate.name} has one form, so omit it"
-            )
+        is_wealth = isinstance(getattr(model, "aggregate", None), MeanWealth)
+        if is_wealth and given.get("rule") == "last_and_current":
+            raise ValueError(f"rule is for a price; the forecast of {model.aggregate.name} has one form")
         return {**model.solver_defaults, **given}
 
 

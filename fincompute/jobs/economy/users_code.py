@@ -16,6 +16,20 @@ class UsersCode:
     """A class or a function. One from a file or a script travels to workers whole, so they need no copy."""
 
     value: Any
+    source_file: Path | None = None
+
+    @classmethod
+    def of(cls, given: Any) -> "UsersCode":
+        """The file of `file.py:name` is run, as a script's imports are."""
+        if not (isinstance(given, str) and ".py:" in given):
+            return given if isinstance(given, cls) else cls(given)
+        file, _, name = given.rpartition(":")
+        if not (path := resolve(file)).is_file():
+            raise InputError(f"{path} does not exist")
+        defined = _definitions(path, path.read_bytes())
+        if name not in defined:
+            raise InputError(f"{path} defines no {name!r}")
+        return cls(defined[name], path)
 
     def __repr__(self) -> str:
         return str(getattr(self.value, "__name__", type(self.value).__name__))
@@ -26,32 +40,13 @@ class UsersCode:
 
         if not isinstance(self.value, type):
             return [definition_of(self.value) if isinstance(self.value, FunctionType) else self.value]
-        own = [
-            each
-            for each in self.value.__mro__
-            if not each.__module__.startswith(("fincompute.", "pydantic", "builtins"))
-        ]
-        members = {
-            (place, name): member for place, each in enumerate(own) for name, member in vars(each).items()
-        }
-        functions = {key: getattr(member, "fget", member) for key, member in sorted(members.items())}
-        bases = [each.__name__ for each in self.value.__mro__]
-        return [
-            bases,
-            repr(getattr(self.value, "aggregate", None)),
-            *(definition_of(each) for each in functions.values() if isinstance(each, FunctionType)),
-        ]
-
-
-def named_in_a_file(text: str) -> Any:
-    """What `file.py:name` names. The file is run, as a script's imports are."""
-    file, _, name = text.rpartition(":")
-    if not (path := resolve(file)).is_file():
-        raise InputError(f"{path} does not exist")
-    defined = _definitions(path, path.read_bytes())
-    if name not in defined:
-        raise InputError(f"{path} defines no {name!r}")
-    return defined[name]
+        parts = [repr(self.value.aggregate)]  # type: ignore[attr-defined]
+        for base in self.value.__mro__:
+            parts.append(base.__name__)
+            if not base.__module__.startswith(("fincompute.", "pydantic", "builtins")):
+                members = (getattr(member, "fget", member) for _, member in sorted(vars(base).items()))
+                parts += [definition_of(each) for each in members if isinstance(each, FunctionType)]
+        return parts
 
 
 @lru_cache(maxsize=8)

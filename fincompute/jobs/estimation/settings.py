@@ -11,7 +11,7 @@ from fincompute.economy.capital import CapitalEconomy
 from fincompute.economy.model import ClearingPrice
 from fincompute.economy.settings import Solver
 from fincompute.jobs.economy.settings import ModelSettings
-from fincompute.jobs.economy.users_code import UsersCode, named_in_a_file
+from fincompute.jobs.economy.users_code import UsersCode
 from fincompute.jobs.economy.variables import moments_of, public_name
 
 USUAL_BOUNDS = {
@@ -63,12 +63,12 @@ class EstimationSettings(ModelSettings):
     def _are_functions(cls, given: Any) -> Any:
         if not isinstance(given, dict | None):
             raise ValueError(f"must map names to functions, not {given!r:.60}")
-        functions = {}
-        for name, each in (given or {}).items():
-            function = named_in_a_file(each) if isinstance(each, str) and ".py:" in each else each
-            if not (callable(function) or isinstance(function, UsersCode)):
-                raise ValueError(f"{name} must be a function of a result, or file.py:name; not {each!r:.60}")
-            functions[name] = function if isinstance(function, UsersCode) else UsersCode(function)
+        functions = {name: UsersCode.of(each) for name, each in (given or {}).items()}
+        for name, code in functions.items():
+            if not callable(code.value):
+                raise ValueError(
+                    f"{name} must be a function of a result, or file.py:name; not {code.value!r:.60}"
+                )
         return functions or None
 
     @field_validator("parameters", mode="before")
