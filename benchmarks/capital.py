@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 import fincompute as fc
+from benchmarks.economy import sweep_figure
 from benchmarks.harness import Figure, best_time, duration, speedup
 from tests.economy import aiyagari, krusell_smith
 
@@ -36,17 +37,7 @@ def measure() -> Iterator[Figure]:
             yield Figure(f"Worst miss on ten seeds, {case}, {method}", miss, "tolerances", 1, True, name)
     yield from against_sequence_jacobian()
 
-    results = []
-    seconds = best_time(lambda: results.append(solve(ECONOMIES, sample_agents=0)), budget=0, warm=False)
-    detail = f"{duration(seconds)} on one thread; {int(results[0]['passes'].max())} passes at most"
-    yield Figure(
-        "Economies of the sweep that converge",
-        int((results[0]["status"] == "ok").sum()),
-        "",
-        200,
-        False,
-        detail,
-    )
+    yield sweep_figure(ECONOMIES, threads=1, sample_agents=0)
 
 
 def against_sequence_jacobian() -> Iterator[Figure]:

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -21,7 +21,7 @@ from numba.core.registry import CPUDispatcher
 import fincompute as fc
 from benchmarks.harness import Figure, best_time, duration, speedup
 from fincompute.device.launch import TeamKernel
-from fincompute.economy import Solver
+from fincompute.economy import EconomyModel, Solver
 from fincompute.economy.cohort import Specification, form_cohort
 from fincompute.jobs import load_job, run_job
 from fincompute.jobs.economy import EconomyJob
@@ -162,23 +162,24 @@ def accuracy() -> Iterator[Figure]:
     yield Figure("Stated error of the rule over its spread across 200 seeds", stated**0.5, "x", 0.85)
 
 
-def uses() -> Iterator[Figure]:
+def sweep_figure(economies: Sequence[EconomyModel], threads: int, **settings: Any) -> Figure:
     results = []
-    seconds = best_time(lambda: results.append(solve(ECONOMIES)), budget=0, threads=2, warm=False)
-    detail = f"{duration(seconds)} on two threads; {int(results[0]['passes'].max())} passes at most"
-    yield Figure(
-        "Economies of the sweep that converge",
-        int((results[0]["status"] == "ok").sum()),
-        "",
-        200,
-        False,
-        detail,
+    seconds = best_time(
+        lambda: results.append(solve(economies, **settings)), budget=0, threads=threads, warm=False
     )
+    detail = f"{duration(seconds)}, with threads={threads}; {int(results[0]['passes'].max())} passes at most"
+    solved = int((results[0]["status"] == "ok").sum())
+    return Figure("Economies of the sweep that converge", solved, "", len(economies), detail=detail)
 
+
+def uses() -> Iterator[Figure]:
+    yield sweep_figure(ECONOMIES, threads=2)
+
+    results = []
     truth = {"beta": 0.965, "borrowing_limit": 1.1}
     data = solve(fc.Economy(**truth), seed=99)[["mean_interest_rate", "wealth_sd", "share_constrained"]]
     seconds = best_time(lambda: results.append(fc.estimate_economy(data, device="cpu")), budget=0, warm=False)
-    estimate, stderr = results[1]["estimate"].values, results[1]["stderr"].values
+    estimate, stderr = results[0]["estimate"].values, results[0]["stderr"].values
     detail = f"{duration(seconds)}; " + ", ".join(
         f"{name} {value:.5g} for {truth[name]}" for name, value in zip(truth, estimate, strict=True)
     )

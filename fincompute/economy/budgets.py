@@ -47,7 +47,7 @@ class Terms(NamedTuple):
 def evaluate(batch: EconomyModel, aggregates: Array) -> tuple[Array, dict[str, Array]]:
     """The columns, by economy, regime, column and value of the aggregate; and what the budget reports."""
     count, regimes, states, _ = batch.endowment.shape
-    columns = np.empty((count, regimes, INCOME + states, aggregates.shape[-1]))
+    columns = np.empty((count, INCOME + states, regimes, aggregates.shape[-1])).swapaxes(1, 2)
     with np.errstate(all="ignore"):  # far from its guess, an economy's equations may not hold
         budget = batch.budget(aggregates)
         supply = batch.supply(aggregates) if isinstance(batch.aggregate, ClearingPrice) else aggregates

@@ -7,7 +7,7 @@ import numpy as np
 
 from fincompute.device.jit import Array, cpu_kernel
 from fincompute.economy.cohort import Cohort
-from fincompute.economy.history import MOVE, REGIME, sums_by_case
+from fincompute.economy.history import MOVE, REGIME
 from fincompute.economy.rules import (
     Beliefs,
     RuleForm,
@@ -26,12 +26,12 @@ LONGEST_MEMORY = 0.98
 
 def spread_of(cohort: Cohort, aggregates: Array) -> Array:
     """Of the log of the aggregate within regimes, which is the unit of the slopes' unknowns."""
-    regimes = cohort.history.timeline[:, cohort.history.burn_in :, REGIME]
-    logs = np.log(aggregates[:, cohort.history.burn_in :])
-    means = sums_by_case(regimes, logs, cohort.regimes) / np.maximum(
-        sums_by_case(regimes, None, cohort.regimes), 1
+    history = cohort.history
+    logs = np.log(aggregates)
+    sums, visits = (history.sums(each, REGIME, cohort.regimes) for each in (logs, np.ones(logs.shape)))
+    variance = (logs - history.look_up(sums / np.maximum(visits, 1), REGIME))[:, history.burn_in :].var(
+        axis=1
     )
-    variance = (logs - np.take_along_axis(means, regimes, axis=1)).var(axis=1)
     return np.asarray(np.sqrt(variance + LEAST_SPREADS[cohort.predetermined] ** 2))
 
 
@@ -163,9 +163,3 @@ def as_reported(cohort: Cohort, fits: Fits, by_case: Array) -> Array:
         return by_case
     weights = np.maximum(fits.visits, 1e-300).reshape(cohort.size, -1, cohort.regimes)
     return np.asarray((weights * by_case.reshape(weights.shape)).sum(axis=1) / weights.sum(axis=1))
-
-
-def unseen_regimes(cohort: Cohort) -> Array:
-    """By economy and regime, whether it never occurs after the burn-in."""
-    history = cohort.history
-    return np.asarray(sums_by_case(history.timeline[:, history.burn_in :, REGIME], None, cohort.regimes) == 0)

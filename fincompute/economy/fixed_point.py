@@ -12,7 +12,7 @@ from fincompute.device.base import Device
 from fincompute.device.jit import Array
 from fincompute.economy.cohort import Cohort, rows_of, set_rows
 from fincompute.economy.fits import as_reported, fit_rules
-from fincompute.economy.history import MOVE, sums_by_case
+from fincompute.economy.history import MOVE
 from fincompute.economy.iterate import Iterates, Stage, first_iterates, stages_of
 from fincompute.economy.passes import Trials, run_pass
 from fincompute.economy.review import LastPass, review, tolerance_factors
@@ -140,9 +140,9 @@ def _move_guesses(
     if cohort.stationary:
         prices[:] = np.exp(forecasts + gap)
         return
-    cases = form.case[cohort.history.timeline[..., MOVE]]
-    kept = np.s_[:, cohort.history.burn_in :]
-    wanted, last = (
-        sums_by_case(cases[kept], each[kept], form.cases) + 1e-300 for each in (np.exp(forecasts), prices)
-    )
-    prices *= (np.exp(gap) * wanted / last)[np.arange(cohort.size)[:, None], cases]
+    history = cohort.history
+    sums = np.full((2, form.cases, cohort.size), 1e-300)
+    for total, each in zip(sums, (np.exp(forecasts), prices), strict=True):
+        np.add.at(total, form.case, history.sums(each, MOVE, len(form.case)).T)
+    wanted, last = sums.swapaxes(1, 2)
+    prices *= history.look_up((np.exp(gap) * wanted / last).take(form.case, axis=1), MOVE)

@@ -55,6 +55,17 @@ class History(NamedTuple):
         count = min(SNAPSHOTS, kept)
         return np.asarray(self.burn_in + (2 * np.arange(count) + 1) * kept // (2 * count))
 
+    def sums(self, values: Array, column: int, size: int) -> Array:
+        """Of each economy's series after the burn-in, by a column of the timeline that has so many values."""
+        sums = np.zeros((len(values), size))
+        _add_up(self.timeline, column, self.burn_in, np.ascontiguousarray(values), sums)
+        return sums
+
+    def look_up(self, table: Array, column: int) -> Array:
+        """For each period, its economy's entry for its value in that column."""
+        rows = np.arange(0, table.size, table.size // len(table))[:, None]
+        return np.asarray(table.take(self.timeline[..., column] + rows))
+
     def shortened(self, periods: int) -> "History":
         """Its start, with even weights, in one block."""
         burn_in = periods * self.burn_in // self.periods
@@ -102,8 +113,10 @@ def draw_history(chances: Array, shares: Array, seeds: Array, periods: int, burn
     timeline[..., MOVE] = regimes[:, :-1] * size + regimes[:, 1:]
     timeline[:, burn_in:, BIN] = block * size + regimes[:, 1 + burn_in :]
     timeline[:, history.snapshots, SNAPSHOT] = history.blocks * size + np.arange(len(history.snapshots))
-    history.weights[:, burn_in:] = _weights(history, block, chances, shares)
-    return History(burn_in, regimes[rows], timeline[rows], history.weights[rows])
+    weights = history.weights
+    weights[:, burn_in:] = _weights(history, block, chances, shares)
+    weights *= history.look_up(shares / np.maximum(history.sums(weights, REGIME, size), 1e-300), REGIME)
+    return History(burn_in, regimes[rows], timeline[rows], weights[rows])
 
 
 def _weights(history: History, block: Array, chances: Array, shares: Array) -> Array:
@@ -131,9 +144,7 @@ def _weights(history: History, block: Array, chances: Array, shares: Array) -> A
         covariance = np.einsum("nit,njt->nij", deviations, deviations) / deviations.shape[2]
         tilts = np.linalg.solve(covariance + RIDGE * np.eye(means.shape[1]), means)
         weights[:, within] = np.maximum(1 - (tilts * deviations).sum(axis=1), LEAST_WEIGHT)
-    regimes = history.regimes[:, 1 + history.burn_in :]
-    totals = sums_by_case(regimes, weights, size)
-    return np.asarray(weights * np.take_along_axis(shares / np.maximum(totals, 1e-300), regimes, axis=1))
+    return weights
 
 
 @cpu_kernel
@@ -147,8 +158,8 @@ def _running_means(memories: Array, controls: Array) -> None:
                 controls[row, 3 + place, period] = mean
 
 
-def sums_by_case(cases: Array, values: Array | None, size: int) -> Array:
-    """For each row, the sum of the values in each of so many cases; or with no values, their count."""
-    places = cases + np.arange(0, size * len(cases), size)[:, None]
-    sums = np.bincount(places.ravel(), None if values is None else values.ravel(), size * len(cases))
-    return sums.reshape(-1, size)
+@cpu_kernel
+def _add_up(timeline: Array, column: int, first: int, values: Array, sums: Array) -> None:
+    for row in range(len(sums)):
+        for period in range(first, values.shape[1]):
+            sums[row, timeline[row, period, column]] += values[row, period]

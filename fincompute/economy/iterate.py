@@ -13,8 +13,9 @@ from fincompute.core.statuses import Status
 from fincompute.device.jit import Array
 from fincompute.economy.budgets import INCOME, PAYOFF, PRICE
 from fincompute.economy.cohort import Cohort
-from fincompute.economy.fits import reported_cases, unseen_regimes
+from fincompute.economy.fits import reported_cases
 from fincompute.economy.grid import move_mass, on_grids, resample, wealth_grids
+from fincompute.economy.history import REGIME
 from fincompute.economy.measures import MEASURES
 from fincompute.economy.passes import Outcomes
 from fincompute.economy.rules import first_points, form_of
@@ -137,7 +138,7 @@ def first_iterates(cohort: Cohort, device: str = "") -> Iterates:
         )
         iterates.end(row, Status.FAILED, reason)
     if cohort.regimes > 1:
-        unseen = unseen_regimes(cohort)
+        unseen = cohort.history.sums(cohort.history.weights, REGIME, regimes) == 0
         for row in np.flatnonzero(unseen.any(axis=1)):
             reason = f"regime {unseen[row].argmax()} never occurs after the burn-in, so it has no forecast."
             iterates.end(row, Status.REGIME_NOT_SAMPLED, f"{reason} Raise periods.")

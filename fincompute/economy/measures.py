@@ -13,8 +13,9 @@ from fincompute.economy.budgets import INCOME, PAYOFF, PRICE, SUPPLY
 from fincompute.economy.choices import Occasions, Solutions
 from fincompute.economy.cohort import Cohort
 from fincompute.economy.cross_sections import OF_WEALTH, consumption_moments, wealth_moments
-from fincompute.economy.history import BIN, REGIME, sums_by_case
+from fincompute.economy.history import BIN, REGIME
 from fincompute.economy.household import Households
+from fincompute.economy.model import by_period
 from fincompute.economy.passes import Outcomes, Trials, markets_of
 from fincompute.economy.rules import Beliefs, states_of
 
@@ -46,8 +47,8 @@ class Accounts(NamedTuple):
     """What households spend between them."""
 
 
-def accounts_of(cohort: Cohort, beliefs: Beliefs, aggregates: Array, shares: Array) -> Accounts:
-    """Over the whole history. `shares` are those of the income states, by period."""
+def accounts_of(cohort: Cohort, beliefs: Beliefs, aggregates: Array, shares: Array, column: int) -> Accounts:
+    """Over the whole history. `shares` are the income states', by this column of the timeline."""
     regimes = cohort.history.timeline[..., REGIME]
     budgets, reported = cohort.budgets_along(regimes, aggregates)
     held = budgets[..., SUPPLY]
@@ -57,7 +58,7 @@ def accounts_of(cohort: Cohort, beliefs: Beliefs, aggregates: Array, shares: Arr
         held = np.column_stack([held, forecast])
     else:
         held = np.column_stack([held[:, 0], held])
-    income = (shares * budgets[..., INCOME:]).sum(axis=2)
+    income = (by_period(shares, cohort.history.timeline[..., column]) * budgets[..., INCOME:]).sum(axis=2)
     consumption = budgets[..., PAYOFF] * held[:, :-1] + income - budgets[..., PRICE] * held[:, 1:]
     return Accounts(budgets, reported, budgets[..., PAYOFF] / budgets[..., PRICE] - 1, consumption)
 
@@ -68,9 +69,7 @@ def measure(cohort: Cohort, trials: Trials, outcomes: Outcomes, bins: Array) -> 
     solved = Solutions(households, markets_of(cohort, trials.beliefs))
     states = states_of(cohort, trials.beliefs, outcomes.aggregates)
     cells = _Cells(cohort, bins)
-    accounts = accounts_of(
-        cohort, trials.beliefs, outcomes.aggregates, cells.by_period(cells.mass.sum(axis=3))
-    )
+    accounts = accounts_of(cohort, trials.beliefs, outcomes.aggregates, cells.mass.sum(axis=3), BIN)
     estimates = _moments(cells, solved, states[:, 1:], outcomes, accounts)
 
     # Each moment comes first for each block, and last for the whole history.
@@ -82,7 +81,7 @@ def measure(cohort: Cohort, trials: Trials, outcomes: Outcomes, bins: Array) -> 
         **dict(zip(MEASURES, [*moments[..., -1], *stderr], strict=False)),
         **forecast_errors(cohort, trials.beliefs, states, outcomes.aggregates),
         **euler_errors(cohort, solved, trials.beliefs, states[:, 1:], outcomes.aggregates, bins),
-        "least_consumption": (budgets[..., INCOME:] - interest[..., None]).min(axis=(1, 2)),
+        "least_consumption": (budgets[..., INCOME:].min(axis=2) - interest).min(axis=1),
     }
 
 
@@ -103,9 +102,8 @@ class _Cells:
         count = cohort.size
         self.size = history.blocks * cohort.regimes
         self.regimes = np.arange(self.size)[None] % cohort.regimes
-        self.of_period = history.timeline[..., BIN].astype(np.int64)
-        self._weights = history.weights
-        totals = sums_by_case(self.of_period, history.weights, self.size)
+        self._history = history
+        totals = history.sums(history.weights, BIN, self.size)
         self._totals = np.maximum(totals, 1e-300)
         self.is_empty = totals == 0
         self.mass = bins[:, : self.size] / self._totals[..., None, None]
@@ -122,17 +120,17 @@ class _Cells:
 
     def means(self, series: Array) -> Array:
         """In each cell."""
-        return np.asarray(sums_by_case(self.of_period, self._weights * series, self.size) / self._totals)
+        return np.asarray(self._history.sums(self._history.weights * series, BIN, self.size) / self._totals)
 
     def by_period(self, by_cell: Array) -> Array:
-        return np.asarray(by_cell[np.arange(len(by_cell))[:, None], self.of_period])
+        return self._history.look_up(by_cell, BIN)
 
     def mixed(self, by_cell: Array) -> Array:
         """The long-run mean by each block, and last by the whole history."""
         return np.asarray((self.mixture * np.where(self.is_empty, 0, by_cell)[:, None]).sum(axis=2))
 
     def long_run(self, series: Array) -> Array:
-        return self.mixed(self.means(np.where(self._weights > 0, series, 0)))
+        return self.mixed(self.means(series))
 
     def mean_and_deviations(self, series: Array) -> tuple[Array, Array]:
         """Taken from the last period, so that a constant has none."""

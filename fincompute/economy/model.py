@@ -62,8 +62,14 @@ class Calibrations(NamedTuple):
     """Of the income states, within each regime."""
 
     def along(self, regimes: Array) -> "Calibrations":
-        economies = np.arange(len(regimes))[:, None]
-        return Calibrations(*(array[economies, regimes] for array in self))
+        return Calibrations(*(by_period(array, regimes) for array in self))
+
+
+def by_period(table: Array, rows: Array) -> Array:
+    """`table[economy, rows[economy, period]]`. Periods are adjacent in memory, for NumPy to loop over."""
+    count, size, width = table.shape
+    starts = np.arange(count)[:, None] * size * width + np.arange(width)
+    return np.asarray(table.take(starts[..., None] + rows[:, None].astype(np.intp) * width).swapaxes(1, 2))
 
 
 class EconomyModel(HouseholdParameters):

@@ -164,5 +164,5 @@ def states_of(cohort: Cohort, beliefs: Beliefs, aggregates: Array) -> Array:
 
 def forecasts_of(cohort: Cohort, law: Law, states: Array) -> Array:
     """Of the log of each period's aggregate, from the state of the period before."""
-    moves = cohort.history.timeline[..., MOVE] + cohort.regimes**2 * np.arange(cohort.size)[:, None]
-    return np.asarray(law.intercept.take(moves) + law.slope.take(moves) * states[:, :-1])
+    intercept, slope = (cohort.history.look_up(each, MOVE) for each in law)
+    return np.asarray(intercept + slope * states[:, :-1])

@@ -14,7 +14,7 @@ from fincompute.economy.accuracy import cautions
 from fincompute.economy.choices import Biographies, Occasions, Solutions, choices_at, follow_households
 from fincompute.economy.cohort import Cohort, rows_of
 from fincompute.economy.fits import as_reported, fit_rules
-from fincompute.economy.history import REGIME, sums_by_case, uniform_draws
+from fincompute.economy.history import REGIME, uniform_draws
 from fincompute.economy.household import Households
 from fincompute.economy.iterate import Iterates
 from fincompute.economy.measures import MEASURES, accounts_of
@@ -49,22 +49,20 @@ class Equilibria:
     @cached_property
     def typical(self) -> Occasions:
         """Each regime at its mean state and aggregate."""
-        weights = self.cohort.history.weights
-        shares = sums_by_case(self.regimes, weights, self.cohort.regimes)
-        state, aggregate = (
-            sums_by_case(self.regimes, weights * each, self.cohort.regimes) / shares
-            for each in (self.states, self.outcome.aggregates)
+        history = self.cohort.history
+        shares, state, aggregate = (
+            history.sums(history.weights * each, REGIME, self.cohort.regimes)
+            for each in (1, self.states, self.outcome.aggregates)
         )
-        return Occasions.of(np.arange(self.cohort.regimes), state, aggregate)
+        return Occasions.of(np.arange(self.cohort.regimes), state / shares, aggregate / shares)
 
     def describe(self) -> Values:
         """Every result."""
         cohort = self.cohort
         aggregates = self.outcome.aggregates
         shares = self.outcome.distribution.sum(axis=3)
-        shares /= shares.sum(axis=2, keepdims=True)
         accounts = accounts_of(
-            cohort, self.beliefs, aggregates, shares[np.arange(cohort.size)[:, None], self.regimes]
+            cohort, self.beliefs, aggregates, shares / shares.sum(axis=2, keepdims=True), REGIME
         )
         series = {
             "aggregate": aggregates,

@@ -22,7 +22,9 @@ MODELS: dict[str, type[EconomyModel]] = {"bond": Economy, "capital": CapitalEcon
 def with_its_model(given: dict[str, Any]) -> dict[str, Any]:
     """An economy that is given as an object says which model it is. Its table would not."""
     economy = given.get("economy")
-    if isinstance(economy, Iterable) and not isinstance(economy, list | dict | str | EconomyModel):
+    if economy is None or type(economy) is dict:
+        return given
+    if isinstance(economy, Iterable) and not isinstance(economy, list | str | EconomyModel):
         given = given | {"economy": (economy := list(economy))}
     first = economy[0] if isinstance(economy, list) and economy else economy
     if "model" in given or not isinstance(first, EconomyModel) or type(first) is Economy:
@@ -69,16 +71,20 @@ class ModelSettings(Settings):
         if "model" not in info.data:
             return given
         model = _class_of(info.data["model"])
+        if type(given) is dict:
+            for stray in given.keys() - model.__pydantic_fields__:
+                if owners := [name for name, other in MODELS.items() if stray in other.model_fields]:
+                    raise ValueError(
+                        f"{stray} is a parameter of the model {owners[0]}; set model, or omit it"
+                    )
+            return model.model_validate(given)
         is_list = isinstance(given, list) and issubclass(cls, EconomySettings)
         if others := set(map(type, given if is_list else [given])) - {model, dict}:
-            kind = others.pop()
+            kind = others.pop().__name__
             raise ValueError(
-                f"must be a table, or an instance of {model.__name__} like the rest, not of {kind.__name__}"
+                f"must be a table, or an instance of {model.__name__} like the rest, not of {kind}"
             )
-        for name, other in MODELS.items() if isinstance(given, dict) else ():
-            if strays := given.keys() & other.model_fields.keys() - model.model_fields.keys():
-                raise ValueError(f"{min(strays)} is a parameter of the model {name}; set model, or omit it")
-        return _list_of(model).validate_python(given) if is_list else model.model_validate(given)
+        return _list_of(model).validate_python(given) if is_list else given
 
     @field_validator("solver", mode="before", check_fields=False)
     @classmethod

@@ -173,7 +173,8 @@ def _seeded(settings: S, seed: int) -> S:
     changes: dict[str, Any] = {}
     values = vars(settings)
     for name in settings.model_fields_set:
-        if isinstance(values[name], Settings) and (table := _seeded(values[name], seed)) is not values[name]:
+        is_table = Settings in type(values[name]).__mro__  # pydantic's `isinstance` is slow
+        if is_table and (table := _seeded(values[name], seed)) is not values[name]:
             changes[name] = table
     if values.get("seed", seed) is None:
         changes["seed"] = seed
