@@ -74,6 +74,7 @@ def sweeping(gammas):
 def test_an_added_economy_takes_few_python_calls(work, most):
     few, many = (np.linspace(1, 5, count).tolist() for count in (12, 60))
     work(many)  # compiles
+    work(few)  # and after its imports, the BLAS libraries are sought once more
     added = python_calls(lambda: work(many)) - python_calls(lambda: work(few))
     assert added / (len(many) - len(few)) < most
 
