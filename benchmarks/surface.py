@@ -22,7 +22,7 @@ def usable(source, **settings):
 def measure():
     folder = market_data()
     days = usable(folder / "chains" / "spx_daily" if folder else made_series(10, "B")[0])
-    yield from accuracy([chain.with_short_expiries() for chain in days])
+    yield from accuracy([chain.for_surface() for chain in days])
     if folder:
         yield from other_files(sorted(path for path in (folder / "chains").iterdir() if path.is_file()))
     yield from speed(min(days, key=lambda chain: abs(len(chain) - TIMED_QUOTES)), days)
@@ -72,7 +72,7 @@ def speed(chain, days):
     fit = partial(fc.calibrate, model="surface", device="cpu")
     ours = best_time(partial(fit, chain))
     yield Figure(f"A cold fit of {len(chain):,} quotes", 1e3 * ours, "ms", 5, True)
-    quotes = sum(len(day.with_short_expiries()) for day in days) / len(days)
+    quotes = sum(len(day.for_surface()) for day in days) / len(days)
     yield Figure(
         f"A warm fit in a series, of {quotes:,.0f}", 1e3 * best_time(partial(fit, days)) / len(days), "ms"
     )

@@ -57,7 +57,7 @@ def fitting_work(settings: FitSettings, quotes: float, runs: float, longest_run:
 def count_quotes(runs: Iterable[Run], settings: FitSettings) -> int:
     """The most quotes that the result of fitting these can have."""
     chains = [chain for run in runs for chain in run.chains if chain.status == Status.OK]
-    return sum(map(len, chains)) + settings.is_surface * sum(chain.short_dated.shape[1] for chain in chains)
+    return sum(map(len, chains)) + settings.is_surface * sum(chain.spare.shape[1] for chain in chains)
 
 
 def fit_runs(
@@ -68,7 +68,7 @@ def fit_runs(
     The quotes' columns are the first part of `room`, if given, so that a large result is written once.
     """
     given = [chain for run in runs for chain in run.chains]
-    chains = [chain.with_short_expiries() for chain in given] if settings.is_surface else given
+    chains = [chain.for_surface() for chain in given] if settings.is_surface else given
     room = room or quote_columns(count_quotes(runs, settings))
     faults = [refusal_of(chain) for chain in chains]
     usable = load_usable(chains, faults, settings, device, room)

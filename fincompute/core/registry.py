@@ -59,8 +59,8 @@ WORKLOADS = [
 REVISIONS = {
     "economy": 1,
     "estimation": 1,
-    "calibration": 1,
-    "calibration-backtest": 1,
+    "calibration": 2,
+    "calibration-backtest": 2,
     "price": 2,
     "var": 2,
     "var-backtest": 2,

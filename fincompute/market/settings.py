@@ -11,6 +11,8 @@ from fincompute.market.tables.cells import DateOrder
 
 Rate = Annotated[float, Field(gt=-1, lt=1)]
 
+USUAL_WINGS = 2.5
+
 
 class ReadSettings(Settings):
     """How option files are read. What is left unset comes from the file."""
@@ -45,8 +47,11 @@ class ReadSettings(Settings):
     """The options are on futures, so the spot says nothing of the forward."""
     date_order: DateOrder | None = None
     """Whether 01/02/2024 has its day first (dmy) or its month (mdy)."""
-    wings: float = Field(default=2.5, gt=0, allow_inf_nan=True)
-    """Keep strikes within this many at-the-money standard deviations of the forward."""
+    wings: float = Field(default=USUAL_WINGS, gt=0, allow_inf_nan=True)
+    """Keep strikes within this many at-the-money standard deviations of the forward.
+
+    At the default, a surface of American quotes keeps the others too.
+    """
     min_days: float | None = Field(default=None, ge=0)
     """Leave out nearer expiries. By default 7, or 1 if fewer than three would remain; for a surface, 0."""
     sides: Literal["otm", "both"] = "otm"

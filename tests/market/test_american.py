@@ -95,3 +95,14 @@ def test_options_on_futures_grow_at_no_rate():
     chain = made.one(frame, futures=True, exercise="american")
     np.testing.assert_allclose(chain.forward, SPOT, rtol=3e-4)
     assert worst_error(chain) < 1e-3
+
+
+def test_a_surface_takes_the_wings_of_american_quotes_unless_they_are_set():
+    quotes = american_quotes(0.05, 0.02, level=0.5)
+    chain = made.one(quotes)
+    whole = chain.for_surface()
+    assert len(whole) == len(chain) + chain.dropped["wing"] and "wing" not in whole.dropped
+    np.testing.assert_array_equal(whole.strike, made.one(quotes, wings=np.inf).strike)
+    for unchanged in (made.one(quotes, wings=2), made.one(quotes, exercise="european")):
+        assert unchanged.dropped["wing"] and unchanged.for_surface() is unchanged
+    assert made.one(quotes, min_days=60).for_surface().tau.min() > 60 / 365

@@ -176,7 +176,7 @@ def test_settings_that_cannot_apply_are_refused(chain, settings, message):
 @pytest.mark.parametrize("day", ["20190426", "20190513"])
 def test_a_day_of_spx_is_marked_inside_the_spread(market_data, day):
     [chain] = fc.read_chains(market_data / "chains" / "spx_daily" / f"SPX_{day}.csv.gz")
-    chain = chain.with_short_expiries()
+    chain = chain.for_surface()
     surface = checks.surface_of(chain)
     assert chain.tau.min() < 4 / 365
     assert checks.score(surface, chain).inside >= 0.99

@@ -13,7 +13,7 @@ from fincompute.market.chains.duplicates import MOST_CONFLICTS
 from fincompute.market.quotes.reader import QuoteRows
 from fincompute.market.quotes.snapshots import FileSnapshots
 from fincompute.market.sessions import YEAR
-from fincompute.market.settings import ReadSettings
+from fincompute.market.settings import USUAL_WINGS, ReadSettings
 from fincompute.market.tables.cells import format_utc
 
 FEWEST_QUOTES = 5
@@ -40,7 +40,9 @@ def to_chains(file: CleanedFile) -> Iterator[Chain]:
     drop, _, _, forwards, vol_notes = file.cleaned
     notes_by_snapshot = vol_notes | forwards.notes
     kept = _columns_by_snapshot(file, np.flatnonzero(drop == KEPT))
-    short_dated = _columns_by_snapshot(file, _set_aside(file))
+    spare_rows = _set_aside(file)
+    spare = _columns_by_snapshot(file, spare_rows)
+    in_wing = np.split(drop[spare_rows] == Drop.wing.value, spare_rows.searchsorted(snapshots.starts[1:]))
     # The number of quotes, with a row a snapshot and a column a reason.
     cell = snapshots.snapshot_of[snapshots.slice_of] * len(Drop) + drop
     counts = np.bincount(cell, minlength=len(snapshots.starts) * len(Drop)).reshape(-1, len(Drop))
@@ -72,17 +74,25 @@ def to_chains(file: CleanedFile) -> Iterator[Chain]:
             stamp=stamp[index],
             exchange=sheet.sessions.name,
         )
-        if count[Drop.near_expiry]:
-            chain.set_aside(short_dated(index))
+        if len(in_wing[index]):
+            chain.set_aside(spare(index), in_wing[index])
         yield _with_status(chain, count, sheet.settings, bool(forwards.from_vols[index]))
 
 
 def _set_aside(file: CleanedFile) -> Integers:
-    """The rows that only the default for `min_days` leaves out, short of an option's last minutes."""
+    """The rows that only the defaults for `min_days` and `wings` leave out, short of their last minutes.
+
+    Wings count only among American quotes: a stock lists few strikes, and a book may hold any of them.
+    """
     snapshots = file.snapshots
-    rows = np.flatnonzero(file.cleaned.drop == Drop.near_expiry.value)
-    has_time = snapshots.tau[snapshots.slice_of[rows]] * YEAR >= 60 * LAST_MINUTES
-    return np.asarray(rows[has_time & (snapshots.sheet.settings.min_days is None)])
+    settings = snapshots.sheet.settings
+    drop = file.cleaned.drop
+    is_spare = (drop == Drop.near_expiry.value) & (settings.min_days is None)
+    if settings.wings == USUAL_WINGS and (american := file.cleaned.forwards.american).any():
+        is_wanted = american[snapshots.snapshot_of] & (snapshots.tau * 365 >= (settings.min_days or 0))
+        is_spare |= (drop == Drop.wing.value) & is_wanted[snapshots.slice_of]
+    rows = np.flatnonzero(is_spare)
+    return np.asarray(rows[snapshots.tau[snapshots.slice_of[rows]] * YEAR >= 60 * LAST_MINUTES])
 
 
 def _columns_by_snapshot(file: CleanedFile, rows: Integers) -> Callable[[int], dict[str, Any]]:

@@ -70,10 +70,12 @@ class Chain:
     exchange: str = field(default="XNYS", compare=False)
     """Whose sessions a surface's clock follows."""
 
-    short_dated = np.empty((len(_ARRAYS), 0))
-    """Sound quotes that the reader set aside, unasked, as too near expiry for any model but a surface.
+    spare = np.empty((len(_ARRAYS) + 1, 0))
+    """Sound quotes that the reader set aside, unasked, as too near expiry or too far out for any model but a
+    surface.
 
-    It has a row for each of the arrays. It is no field, so a chain that is changed or made by hand has none.
+    It has a row for each of the arrays, and one that marks the wings. It is no field, so a chain that is
+    changed or made by hand has none.
     """
 
     @classmethod
@@ -91,19 +93,23 @@ class Chain:
         vars(copy).update(vars(self), piece=piece)
         return copy
 
-    def set_aside(self, columns: Mapping[str, Any]) -> None:
-        """For the reader, to give a new chain its `short_dated` quotes."""
-        vars(self)["short_dated"] = np.array([columns[name] for name in _ARRAYS], float)
+    def set_aside(self, columns: Mapping[str, Any], in_wing: NDArray[np.bool_]) -> None:
+        """For the reader, to give a new chain its `spare` quotes."""
+        vars(self)["spare"] = np.array([*(columns[name] for name in _ARRAYS), in_wing], float)
 
-    def with_short_expiries(self) -> "Chain":
+    def for_surface(self) -> "Chain":
         """The chain that a surface is fitted to."""
-        if not (count := self.short_dated.shape[1]) or self.status != "ok":
+        *spare, in_wing = self.spare
+        if not len(in_wing) or self.status != "ok":
             return self
         arrays: dict[str, Any] = {
-            name: np.append(short.astype(kind), getattr(self, name))
-            for (name, kind), short in zip(_ARRAYS.items(), self.short_dated, strict=True)
+            name: np.append(column.astype(kind), getattr(self, name))
+            for (name, kind), column in zip(_ARRAYS.items(), spare, strict=True)
         }
-        dropped = Counter(self.dropped) - Counter(near_expiry=count)
+        if wings := int(in_wing.sum()):  # short expiries alone are in order already
+            order = np.lexsort((arrays["is_call"], arrays["strike"], arrays["tau"]))
+            arrays = {name: column[order] for name, column in arrays.items()}
+        dropped = Counter(self.dropped) - Counter(near_expiry=len(in_wing) - wings, wing=wings)
         return replace(self, **arrays, dropped=dict(dropped))
 
     def __len__(self) -> int:
