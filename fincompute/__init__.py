@@ -4,7 +4,7 @@ from typing import Any
 
 import lazy_loader
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # The public names are listed in __init__.pyi. Each loads on first use, so a command pays only for its own.
 _listed, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -26,6 +26,8 @@ US_DATE = "%m/%d/%Y"
 class Inputs(NamedTuple):
     daily: Path
     """A folder with a file for each day of one symbol."""
+    years: Path
+    """The same for four times as many days."""
     symbols: Path
     """A folder with a file for each symbol, all of one day."""
     market: Path
@@ -39,7 +41,7 @@ class Inputs(NamedTuple):
 
 
 def inputs_in(folder: Path) -> Inputs:
-    names = ("daily", "symbols", "market.csv", "intraday.csv.gz", "weeks.csv.gz", "warm_up")
+    names = ("daily", "years", "symbols", "market.csv", "intraday.csv.gz", "weeks.csv.gz", "warm_up")
     return Inputs(*(folder / name for name in names))
 
 
@@ -47,6 +49,7 @@ def write_inputs(folder: Path, size: float) -> Inputs:
     inputs = inputs_in(folder)
     days = _source_days()
     _write_days(inputs.daily, days, round(DAYS * size))
+    _write_days(inputs.years, days, round(4 * DAYS * size))
     _write_days(inputs.warm_up, days, WARM_UP_DAYS)
     _write_symbols(inputs, days, round(SYMBOLS * size))
     if data := market_data():

@@ -12,14 +12,11 @@ MOST_GROWTH = 1.1
 
 def measure(inputs: Inputs) -> Iterator[Figure]:
     """In threads, so one process holds all that the workers do too."""
-    files = sorted(inputs.daily.iterdir())
     warm_up = CalibrationJob(paths=inputs.warm_up, device="cpu")
-    tenth = files[: max(len(files) // 10, 1)]
-    few, many = time_jobs(
-        [Trial(warm_up, CalibrationJob(paths=some, device="cpu")) for some in (tenth, files)], cores=2
-    )
-    detail = (
-        f"{many.peak_megabytes:.0f} MB for {len(files):,}; {few.peak_megabytes:.0f} MB for {len(tenth):,}"
-    )
-    growth = many.peak_megabytes / few.peak_megabytes
-    yield Figure("Peak memory with ten times the files", growth, "x", MOST_GROWTH, True, detail)
+    for folder in (inputs.daily, inputs.years):
+        files = sorted(folder.iterdir())
+        tenth = files[: max(len(files) // 10, 1)]
+        trials = [Trial(warm_up, CalibrationJob(paths=some, device="cpu")) for some in (tenth, files)]
+        few, many = (timing.peak_megabytes for timing in time_jobs(trials, cores=2))
+        name = f"Peak memory, {len(files):,} files over {len(tenth):,}"
+        yield Figure(name, many / few, "x", MOST_GROWTH, True, f"{many:.0f} MB; {few:.0f} MB")

@@ -23,7 +23,7 @@ def trials(inputs: Inputs, folder: Path) -> dict[str, Trial]:
             *(CalibrationBacktestJob(paths=some, device="cpu") for some in (days[:2], days))
         ),
         "Monte Carlo": Trial(workloads.price(10**6), workloads.price(10**10 * SIZE)),
-        "VaR of 1,024 stocks": Trial(workloads.value_at_risk(2**11), workloads.value_at_risk(2.5e6 * SIZE)),
+        "VaR of 1,024 stocks": Trial(workloads.value_at_risk(2**11), workloads.value_at_risk(1.2e7 * SIZE)),
         "VaR backtest": Trial(*(workloads.var_backtest(count, 2**16) for count in (4, 800 * SIZE))),
         "VaR backtests of many books": Trial(
             *(workloads.books(count, folder, horizon=10) for count in (1, 24 * SIZE))

@@ -111,7 +111,7 @@ class VarBacktest:
         holdings = self.holdings
         if self.rolls and len(holdings.books) == 1:
             [values], [quantities] = holdings.amounts(self.spells[:1])
-            gaps = np.flatnonzero(np.isnan(holdings.returns).any(axis=0)) if holdings.has_gaps else []
+            gaps = np.flatnonzero(holdings.has_gaps and np.isnan(holdings.returns).any(axis=0))
             first = (
                 int(np.searchsorted(self.days, gaps[-1] + self.settings.memory, "right")) if len(gaps) else 0
             )

@@ -46,7 +46,7 @@ class TabulatedVols:
         self.dates = columns.dates
         self.spots = spots
         self.tenors = np.unique(columns.tenor)
-        repeats = ~np.diff(columns.vols, axis=0).any(axis=1)
+        repeats: Array = ~np.asarray(np.diff(columns.vols, axis=0).any(axis=1))
         self.stale_dates = self.dates[2:][repeats[1:] & repeats[:-1]]
         self._smiles = [
             (columns.log_strike[own], columns.vols[:, own]) for own in self.tenors[:, None] == columns.tenor
