@@ -41,7 +41,7 @@ def read_pnl(source: Any, date_order: DateOrder | None = None) -> DailyPnl:
             f"{table.source} needs a column 'date', and a column 'pnl' in which a loss is negative, or "
             f"'loss' in which it is positive. It has: {', '.join(table.header)[:200]}"
         )
-    amounts = table.numbers(amount) * (1 if table.find(*PROFIT) is not None else -1)
+    amounts = table.amounts(amount) * (1 if table.find(*PROFIT) is not None else -1)
     dates = table.times(date, date_order).clock.astype("datetime64[D]")
     given = np.flatnonzero(~np.isnan(amounts))
     given = given[np.argsort(dates[given], kind="stable")]

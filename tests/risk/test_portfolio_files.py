@@ -234,3 +234,15 @@ def test_contracts_are_for_a_hundred_shares_unless_told(tmp_path):
 def test_a_bad_portfolio_is_explained(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read_portfolio(saved(tmp_path, text))
+
+
+@pytest.mark.parametrize(
+    ("other", "value"), [("500", None), ("500,5", -2000), ("500.5", -2)], ids=["neither", "comma", "point"]
+)
+def test_a_point_before_three_digits_is_read_only_if_the_file_shows_what_it_means(tmp_path, other, value):
+    (file := tmp_path / "book.csv").write_text(f"symbol;value\nAAA;{other}\nBBB;-2.000\n")
+    if value:
+        assert read_portfolio(file).value[1] == value
+    else:
+        with pytest.raises(InputError, match=r"line 3, column 'value': '-2.000' may have"):
+            read_portfolio(file)

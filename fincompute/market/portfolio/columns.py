@@ -115,7 +115,7 @@ class PositionTable:
         return np.full(len(self), np.nan) if column is None else self.numbers_in(column)
 
     def numbers_in(self, column: int) -> Floats:
-        numbers = self.table.numbers(column).copy()
+        numbers = self.table.amounts(column).copy()
         self._note_unread(np.isnan(numbers), column, "a number")
         return numbers
 

@@ -22,6 +22,7 @@ _IGNORED = r"\s'’$€£¥\xa0"  # noqa: RUF001
 _PAST_TWELVE = r"(1[3-9]|2\d|3[01])"
 DAY_FIRST = re.compile(rf"{_PAST_TWELVE}[-/.]\d\d?[-/.]\d\d")
 MONTH_FIRST = re.compile(rf"\d\d?[-/.]{_PAST_TWELVE}[-/.]\d\d")
+GROUPED_BY_POINT = re.compile(r"(?<![\d.])[1-9]\d{0,2}\.\d{3}(?![\d.])")
 DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)\b(.*)")
 _GROUPED = re.compile(r"\d{1,3}([,.\s']\d{3}){2,}")
 _PLAIN = re.compile(r"\d+([.,]\d+)?|\d[.,]\d{9,}[eE]\+?\d+")  # a spreadsheet's 1.39E+09 has lost the date

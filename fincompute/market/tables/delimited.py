@@ -95,7 +95,8 @@ def read_body(data: bytes, body: slice, form: TextForm, footer: tuple[str, ...])
     headings = {line: text for line, text in others.items() if _is_remark(text, delimiter)}
     ragged = tuple(line for line in others if line not in headings)
     headings = dict(enumerate(title, 1)) | headings
-    return InputTable(source, header, columns, line_numbers, title, remarks, ragged, headings), count
+    around = (title, remarks, ragged, headings)
+    return InputTable(source, header, columns, line_numbers, *around, delimiter=delimiter), count
 
 
 def _decode(line: bytes) -> str:

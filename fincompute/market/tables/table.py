@@ -15,6 +15,8 @@ from fincompute.market.arrays import Codes, Floats, Integers
 from fincompute.market.tables import cells
 from fincompute.market.tables.cells import CodedTimes, DateOrder, Times, column_key
 
+_SHOWS_COMMA_OR_POINT = [cells.shows_decimal_mark(mark) for mark in ",."]
+
 Chooser = Callable[[list[str]], Sequence[int] | None]
 """Given a row, the positions of the columns to read if it is the header, and None if it is not."""
 
@@ -69,6 +71,7 @@ class InputTable:
     strict: bool = True
     sheet: str = ""
     """Its name, if it is a sheet of a workbook."""
+    delimiter: str = ""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -101,6 +104,20 @@ class InputTable:
                 pass  # some cell is more than a plain number
         values, codes = self._parse(column, self.number, "a number")
         return np.array(values, dtype=np.float64)[codes]
+
+    def amounts(self, column: int) -> Floats:
+        """`numbers` whose size matters, as a position's does.
+
+        Spreadsheets write semicolons where a point groups thousands, so there 2.000 may well be two thousand.
+        """
+        if self.delimiter == ";" and not any(_count_matches(self._texts, *_SHOWS_COMMA_OR_POINT)):
+            for row, cell in enumerate(self.text(column).rows()):
+                if cells.GROUPED_BY_POINT.search(cell):
+                    raise InputError(
+                        f"{self.where(row, column)}: {cell[:40]!r} may have a decimal point or a thousands "
+                        "point. Write it with no thousands mark, or with more or fewer than three decimals."
+                    )
+        return self.numbers(column)
 
     def number(self, cell: str) -> float:
         """One cell or a part of one, by the table's decimal mark. It raises `ValueError`."""
@@ -157,7 +174,7 @@ class InputTable:
         """The mark that most numbers show. None if there are commas, and each could be either kind."""
         if not self.has_commas:
             return "."
-        commas, points = _count_matches(self._texts, *map(cells.shows_decimal_mark, ",."))
+        commas, points = _count_matches(self._texts, *_SHOWS_COMMA_OR_POINT)
         if not commas and not points:
             return None
         return "," if commas > points else "."
