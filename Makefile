@@ -5,7 +5,7 @@ CUDA ?= 13
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-lowest lint bench bench-avx2 gpu-check constraints
+.PHONY: demo test test-lowest lint docs bench bench-avx2 gpu-check constraints
 
 demo: $(VENV)/.has-library
 	$(BIN)/fincompute demo
@@ -24,6 +24,10 @@ lint: $(VENV)/.has-lint
 	rm -rf build && $(INSTALL) --no-deps --target build/installed .
 	cd build/installed && $(abspath $(BIN))/mypy --config-file $(CURDIR)/pyproject.toml --cache-dir $(CURDIR)/.mypy_cache -p fincompute
 	cd build/installed && $(abspath $(BIN))/lint-imports $(CURDIR)/pyproject.toml --no-cache --no-logo
+
+# The manual and its reference, as a site in build/docs that needs no network.
+docs: $(VENV)/.has-docs
+	$(BIN)/python -m docs.site
 
 # Peers get the BLAS kernels that their own library would choose. AREAS="calibration risk" runs only those.
 bench: $(VENV)/.has-bench
@@ -45,7 +49,7 @@ gpu-check: $(VENV)/.has-cuda$(CUDA)
 # The CUDA toolkit is left unpinned, so that one file serves both CUDA extras.
 constraints: $(VENV)/.has-uv
 	$(BIN)/uv pip compile pyproject.toml --universal --python-version 3.11 --no-header --no-annotate \
-		--extra test --extra lint --extra bench --extra cuda13 | grep -vE '^(cuda-(bindings|toolkit)|nvidia-)' > constraints.txt
+		--extra test --extra lint --extra docs --extra bench --extra cuda13 | grep -vE '^(cuda-(bindings|toolkit)|nvidia-)' > constraints.txt
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

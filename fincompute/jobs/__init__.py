@@ -1,4 +1,4 @@
-"""A folder for each workload, and what they share. docs/architecture.md says how to add one."""
+"""A folder for each workload, and what they share. docs/extending.md says how to add one."""
 
 import lazy_loader
 

@@ -59,7 +59,7 @@ def has_moment(p: float, _tau: float, model: Tails) -> bool:
 
 @dataclass(frozen=True)
 class CGMY(Model, name="cgmy"):
-    """Log jumps of size x arrive at the rate C exp(-G |x|) / |x|^(1 + Y) down, and with M for G up."""
+    """Log jumps of size x arrive at the rate `C exp(-G |x|) / |x|^(1 + Y)` down, and with M for G up."""
 
     C: float = parameter("overall rate of jumps", POSITIVE, bounds=(1e-3, 100.0), typical=0.5)
     G: float = parameter("decay of downward jumps", POSITIVE, bounds=(0.1, 100.0), typical=5.0)

@@ -1,0 +1,35 @@
+"""A Sphinx extension: classes that declare their fields, with help, get a list of them in the reference."""
+
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+from docs.site.jobs import default_of, help_of
+from fincompute.core.options import options_of
+from fincompute.core.settings import Settings
+from fincompute.models.model import Model
+
+
+def setup(app: Any) -> dict[str, bool]:
+    app.connect("autodoc-process-docstring", _add_fields)
+    app.connect("autodoc-process-signature", _shorten_signature)
+    return {"parallel_read_safe": True}
+
+
+def _add_fields(_app: Any, _what: str, _name: str, member: Any, _options: Any, lines: list[str]) -> None:
+    if inspect.isclass(member):
+        lines += ["", *(f":param {name}: {' '.join(text.split())}" for name, text in _fields_of(member)), ""]
+
+
+def _fields_of(kind: type) -> Iterator[tuple[str, str]]:
+    if issubclass(kind, Model):
+        for name, each in kind.parameters().items():
+            yield name, f"{each.meaning}. Fits look from {each.bounds[0]:g} to {each.bounds[1]:g}."
+    elif issubclass(kind, Settings):
+        for each in options_of(kind):
+            default = f" Default: {shown}." if (shown := default_of(each)) else ""
+            yield ".".join(each.path), help_of(each) + default
+
+
+def _shorten_signature(_app: Any, _what: str, _name: str, member: Any, *_: Any) -> tuple[str, None] | None:
+    return ("(**settings)", None) if inspect.isclass(member) and issubclass(member, Settings) else None
