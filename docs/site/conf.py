@@ -11,11 +11,12 @@ smartquotes = False  # it would turn the two hyphens of an option into a dash
 highlight_language = "text"
 
 default_role = "literal"  # docstrings mark code as Markdown does
-autodoc_default_options = {"members": True}
 autodoc_inherit_docstrings = False
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 napoleon_google_docstring = False
+napoleon_attr_annotations = False
+napoleon_use_param = False
 maximum_signature_line_length = 400
 
 html_theme = "furo"

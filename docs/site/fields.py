@@ -1,4 +1,4 @@
-"""A Sphinx extension: classes that declare their fields, with help, get a list of them in the reference."""
+"""A Sphinx extension that fits autodoc to our classes, whose fields are declared with their help."""
 
 import inspect
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ from fincompute.models.model import Model
 
 def setup(app: Any) -> dict[str, bool]:
     app.connect("autodoc-process-docstring", _add_fields)
+    app.connect("autodoc-process-docstring", _mend_attribute, priority=0)
     app.connect("autodoc-process-signature", _shorten_signature)
     return {"parallel_read_safe": True}
 
@@ -19,6 +20,15 @@ def setup(app: Any) -> dict[str, bool]:
 def _add_fields(_app: Any, _what: str, _name: str, member: Any, _options: Any, lines: list[str]) -> None:
     if inspect.isclass(member):
         lines += ["", *(f":param {name}: {' '.join(text.split())}" for name, text in _fields_of(member)), ""]
+
+
+def _mend_attribute(_app: Any, what: str, _name: str, _member: Any, _options: Any, lines: list[str]) -> None:
+    if what not in ("attribute", "property") or not lines:
+        return
+    if lines[0].startswith("Alias for field number"):  # a named tuple's field that has no docstring
+        lines.clear()
+    else:  # Napoleon takes all before the first colon for a type, so give it an empty one
+        lines[0] = f": {lines[0]}"
 
 
 def _fields_of(kind: type) -> Iterator[tuple[str, str]]:

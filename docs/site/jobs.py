@@ -12,6 +12,7 @@ from fincompute.core.results import SCHEMAS, Variable
 from fincompute.core.settings import Settings
 from fincompute.core.statuses import Status
 from fincompute.economy import Economy
+from fincompute.jobs import Job
 from fincompute.jobs.economy.variables import Layout, schema_of
 
 SETTINGS = """Each setting is shown as a [job file](/docs/operations.md) names it, with a dot after its table,
@@ -31,7 +32,11 @@ def job_pages() -> dict[str, str]:
 
 
 def _job_page(workload: Workload) -> str:
-    settings = options_of(workload.job())
+    # Its input comes first, and what every job has comes last.
+    settings = sorted(
+        options_of(workload.job()),
+        key=lambda each: (not each.is_positional, each.path[0] in Job.model_fields),
+    )
     arguments = [_option_of(each) for each in settings if each.is_positional]
     ways = [
         ("The command line", f"`{' '.join(['fincompute', str(workload.command), *arguments])} [OPTIONS]`"),
@@ -94,6 +99,6 @@ def _variables_of(workload: Workload) -> Mapping[str, Variable]:
 def _status_page() -> str:
     return page(
         "Statuses",
-        "A result, or each row of one, has a `status`: `ok`, or one of these. A `reason` gives the particulars.",
+        "A result, or each row of one, has the `status` `ok` or one of these. Its `reason` says more.",
         table(["Status", "Meaning"], [(f"`{each}`", each.reason) for each in Status if each.reason]),
     )

@@ -6,6 +6,9 @@ import pkgutil
 from typing import Any
 
 from docs.site.markup import directive, page
+from fincompute.core.settings import Settings
+from fincompute.models.model import Model
+from fincompute.montecarlo.contracts.base import Contract
 
 PACKAGES = ["", ".american", ".pde", ".economy", ".jobs", ".flows"]
 """Of fincompute. What they export is public."""
@@ -14,6 +17,7 @@ OTHER_NAMES = [
     "calibration.fitted.FittedSurface",
     "market.synthetic.made_quotes",
     "market.synthetic.made_series",
+    "montecarlo.contracts.base.Contract",
     "risk.synthetic.garch_market",
 ]
 """The manual uses these too."""
@@ -21,7 +25,8 @@ TOPICS = {
     "Reading files": ("market",),
     "Models": ("models",),
     "Calibration": ("calibration", "jobs.calibration", "jobs.recalibration"),
-    "Pricing": ("vanilla", "jobs.price", "american", "pde"),
+    "Pricing": ("vanilla", "jobs.price"),
+    "Pricing arrays": ("american", "pde"),
     "Contracts": ("montecarlo",),
     "Books and risk": ("risk", "jobs.book", "jobs.var", "jobs.stress"),
     "Economies": ("economy", "jobs.economy", "jobs.estimation"),
@@ -50,14 +55,18 @@ def name_pages() -> dict[str, str]:
     for name, member in sorted(public_names().items(), key=lambda each: inspect.isclass(each[1])):
         module = member.__module__.removeprefix("fincompute.")
         topic = next(topic for topic, starts in TOPICS.items() if module.startswith(starts))
-        entries[topic].append(directive("eval-rst", "", f".. auto{_kind_of(member)}:: {name}"))
+        entries[topic].append(directive("eval-rst", "", _entry(name, member)))
     return {
         f"reference/python/{topic.lower().replace(' ', '-')}": page(topic, *blocks)
         for topic, blocks in entries.items()
     }
 
 
-def _kind_of(member: Any) -> str:
+def _entry(name: str, member: Any) -> str:
     if inspect.isfunction(member):
-        return "function"
-    return "exception" if issubclass(member, Exception) else "class"
+        return f".. autofunction:: {name}"
+    if issubclass(member, Exception):
+        return f".. autoexception:: {name}"
+    # Users give these only their fields. Their methods are for the solvers.
+    is_only_fields = issubclass(member, Model | Contract | Settings)
+    return f".. autoclass:: {name}" + ("" if is_only_fields else "\n   :members:")

@@ -28,7 +28,7 @@ def gather(folder: Path) -> None:
     for path in set(_linked_files()) - set(PAGES):
         if path.suffix in PICTURES:
             shutil.copy(path, _place(folder, _name_of(path)))
-        else:
+        elif path.exists():  # Sphinx reports a link to one that does not
             pages[_name_of(path)] = _listing(path)
     for name, text in pages.items():
         _place(folder, f"{name}.md").write_text(text, encoding="utf-8")

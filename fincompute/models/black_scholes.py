@@ -36,7 +36,7 @@ def advance(state: Reals, normals: Reals, _variate: Real, total_vol: Real) -> tu
 
 @dataclass(frozen=True)
 class BlackScholes(Model, name="bs"):
-    """dS/S = (r - q) dt + sigma dW."""
+    """Black and Scholes's model, with a constant vol: dS/S = (r - q) dt + sigma dW."""
 
     sigma: float = parameter("volatility", POSITIVE, bounds=(0.001, 5.0), typical=0.2)
 

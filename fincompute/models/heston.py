@@ -188,7 +188,10 @@ def split(state: Reals, normals: Reals, _variate: Real, step: HestonStep) -> Rea
 
 @dataclass(frozen=True)
 class Heston(Model, name="heston"):
-    """dS/S = (r - q) dt + sqrt(v) dW, dv = kappa (theta - v) dt + sigma sqrt(v) dZ, dW dZ = rho dt."""
+    """Heston's model, in which the variance v is random and reverts to a mean.
+
+    dS/S = (r - q) dt + sqrt(v) dW, dv = kappa (theta - v) dt + sigma sqrt(v) dZ, dW dZ = rho dt.
+    """
 
     v0: float = parameter("variance now", POSITIVE, bounds=(1e-4, 4.0), typical=0.04)
     kappa: float = parameter("speed of mean reversion", POSITIVE, bounds=(1e-3, 50.0), typical=2.0)

@@ -166,6 +166,6 @@ class TwoFactorBates(Bates, name="two_factor_bates"):
 
 @dataclass(frozen=True)
 class TwoFactorBatesClock(TwoFactorBates, name="two_factor_bates_clock"):
-    """The same model, in the time that a clock keeps."""
+    """`TwoFactorBates`, in the time that a clock keeps."""
 
     clock: Clock = CALENDAR
