@@ -36,7 +36,9 @@ class _ModelAndMarket(NamedTuple):
 
 
 class Fitted(_ModelAndMarket):
-    """A fitted model, with the market that it was fitted to. The arrays have one entry an expiry.
+    """A fitted model, with the market that it was fitted to.
+
+    It has the `model`, its `symbol`, `time` and `spot`, and each expiry's `tau`, `forward` and `discount`.
 
     The tuple holds what decides its prices, and so a job's identity. What puts them in doubt is beside it.
     """

@@ -23,10 +23,16 @@ Terms: TypeAlias = tuple[Monitoring, Claim]
 
 @dataclass(frozen=True, repr=False)
 class Contract:
-    """The base of the contracts, which are frozen dataclasses.
+    """The base of the contracts, which are frozen dataclasses. These parameters mean the same in each.
 
     Parameters
     ----------
+    tau
+        Years to expiry.
+    kind
+        "call" or "put".
+    dates
+        How many evenly spaced dates there are up to `tau`, or the dates in years from now.
     on
         What it watches of several assets: "best", "worst", a weight for each, or the number of one.
     initial
