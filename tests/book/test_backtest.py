@@ -60,6 +60,10 @@ def test_each_day_has_the_value_of_that_day_s_book_and_the_parts_add_up(result, 
     begun = BOOK.assign(**{"trade date": BOOK["trade date"].fillna(DAYS[0])})
     alone = fc.value_book(begun, fits, time=DAYS[3], **FEW | SETTINGS)
     assert result["value"][3] == pytest.approx(alone["total_value"].item())
+    for name in ("cash_delta", "cash_gamma", "vega"):
+        expected = alone[f"group_{name}"].sel(group="trade=call").item()
+        assert of(result, "call", name)[3] == pytest.approx(expected, rel=0.01)
+        assert result[name][3] == pytest.approx(alone[f"total_{name}"].item(), rel=0.05)
     np.testing.assert_allclose(result["explained"].sum("part")[1:], result["value"].diff("date"), atol=1e-6)
     np.testing.assert_allclose(result["trade_pnl"].sum(), result["total_pnl"])
     assert result["total_status"] == "ok"

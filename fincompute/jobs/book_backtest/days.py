@@ -20,7 +20,7 @@ from fincompute.jobs.book.groups import Groups
 from fincompute.jobs.book.results import summed_risks
 
 DAILY_RISKS: tuple[str, ...] = ("value", "error", "cash_delta", "cash_gamma", "vega")
-COLUMNS = (*DAILY_RISKS, "unvalued", "cash", *PARTS)
+COLUMNS = (*DAILY_RISKS, "unvalued", "cash", *(f"by {part}" for part in PARTS))
 """Of a day's sums. The cash and the parts are of the move from that day to the next."""
 IN_DUE_COURSE = (Status.OK, Status.NOT_STARTED, Status.EXPIRED, Status.ENDED)
 
