@@ -11,9 +11,11 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from fincompute.report.fitting import Column, fitted
 from fincompute.report.page import Page, as_text, is_numeric
 
 if TYPE_CHECKING:
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 
 MOST_ROWS = 40
 MOST_FLAGS = 12
+NO_LIMIT = 10_000
+"""The width of a file or a pipe."""
 
 # Without markup, a symbol or file name such as "[red]" stays text.
 stdout = Console(markup=False, emoji=False, highlight=False)
@@ -59,8 +63,8 @@ def printable(value: Any) -> str:
 
 def print_page(page: Page) -> None:
     """All that the page has but its details. Its flags go to standard error."""
-    stdout.print(printable(page.title), style="bold", soft_wrap=True)
-    stdout.print(printable(page.answer), soft_wrap=True)
+    _say(page.title, "bold")
+    _say(page.answer)
     if page.headlines:
         print_table(["", ""], page.headlines.items())
     for name, note, rows in page.tables:
@@ -76,23 +80,45 @@ def print_table(
     columns: Sequence[str], rows: Iterable[Sequence[Any]], title: str = "", note: str = ""
 ) -> None:
     """Print a table. Cells are text, numbers or times; columns of numbers, formatted or not, align right."""
+    cells = [[printable(value) for value in row] for row in rows]
+    table = [Column(printable(name), [row[place] for row in cells]) for place, name in enumerate(columns)]
+    if title:
+        _say(title, "bold")
+    if note:
+        _say(note, "dim")
+    for block in fitted(table, stdout.width if stdout.is_terminal else NO_LIMIT):
+        _print_block(block)
+
+
+def _print_block(block: Sequence[tuple[Column, int]]) -> None:
     from rich import box
     from rich.table import Table
 
-    cells = [[printable(value) for value in row] for row in rows]
-    table = Table(box=box.SIMPLE_HEAD, show_header=any(columns), pad_edge=False, collapse_padding=True)
-    for place, name in enumerate(columns):
-        numeric = is_numeric(row[place] for row in cells)
-        table.add_column(Text(printable(name)), justify="right" if numeric else "left", overflow="fold")
-    for row in cells:
-        table.add_row(*map(Text, row))
-    if title:
-        stdout.print(printable(title), style="bold", soft_wrap=True)
-    if note:
-        stdout.print(printable(note), style="dim", soft_wrap=True)
-    if not stdout.is_terminal:  # a file or pipe has no width to fold numbers at
-        table.width = stdout.measure(table, options=stdout.options.update_width(10_000)).maximum
+    has_names = any(column.name for column, _ in block)
+    table = Table(box=box.SIMPLE_HEAD, show_header=has_names, pad_edge=False, collapse_padding=True)
+    for column, width in block:
+        table.add_column(
+            _wrapped(column.name, width), justify="right" if is_numeric(column.cells) else "left"
+        )
+    for row in zip(
+        *([_wrapped(cell, width) for cell in column.cells] for column, width in block), strict=True
+    ):
+        table.add_row(*row)
+    table.width = stdout.measure(table, options=stdout.options.update_width(2 * NO_LIMIT)).maximum
     stdout.print(table, crop=False)
+
+
+def _wrapped(text: str, width: int) -> Text:
+    """Its own line breaks stand, unless a line is too long."""
+    if all(cell_len(line) <= width for line in text.splitlines()):
+        return Text(text)
+    lines = Text(text.replace("\n", " ")).wrap(stdout, width, overflow="fold")
+    return Text("\n".join(line.plain.rstrip() for line in lines))
+
+
+def _say(text: str, style: str | None = None) -> None:
+    """A terminal would break the lines in the middle of a word or a number."""
+    stdout.print(printable(text), style=style, soft_wrap=not stdout.is_terminal)
 
 
 def notice(message: str) -> None:
