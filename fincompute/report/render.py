@@ -149,4 +149,13 @@ def _styles(rows: pd.DataFrame) -> Iterator[str]:
     """The class of each column's cells."""
     for _, column in rows.items():
         cells = [as_text(value) for value in column.to_numpy()]
-        yield "number" if is_numeric(cells) else "long" if max(map(len, cells)) > 50 else "words"
+        longest = max(map(len, cells))
+        yield (
+            "number"
+            if is_numeric(cells)
+            else "long"
+            if longest > 50
+            else "phrase"
+            if longest > 20
+            else "words"
+        )

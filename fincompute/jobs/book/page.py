@@ -33,6 +33,7 @@ SHOWN_GREEKS = {
     "rho, 1%": ("rho", 0.01),
 }
 """As a desk quotes them, each with its variable and the factor on that."""
+OWN_GAMMA = "Each gamma is for a move of that underlying alone. The book's is for all moving together."
 FLAGS = {
     Status.EXPIRED: "expired, and worth nothing",
     Status.NOT_STARTED: "not yet traded, and left out",
@@ -122,6 +123,8 @@ class BookReport(Report):
         rows.insert(1, "spot", [as_text(spot, 6) for spot in result["underlying_spot"].values])
         fits = set(result["underlying_fit"].values) - {""}
         note = f"By the {fits.pop()}." if len(fits) == 1 else ""
+        if not np.isclose(result["underlying_cash_gamma"].sum(), result["total_cash_gamma"]):
+            note = f"{note} {OWN_GAMMA}".lstrip()
         yield Table("by underlying", note, rows.assign(fit=result["underlying_fit"].values) if fits else rows)
         for column in dict.fromkeys(result["group_column"].values):
             own = result.isel(group=result["group_column"].values == column)

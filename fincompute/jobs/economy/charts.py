@@ -62,17 +62,19 @@ def economy_charts(economy: xr.Dataset) -> Iterator[Chart]:
             "impulse response",
             "The mean difference that the impulse makes.",
             _courses(economy, "impulse", name),
+            precedes="impulse response",
         )
     if economy.get("path_status") == "ok":
         gains = Panel("Gain by household", partial(_gains, economy))
-        yield Chart("transition", "From the start of the path.", [*_courses(economy, "path", name), gains])
+        panels = [*_courses(economy, "path", name), gains]
+        yield Chart("transition", "From the start of the path.", panels, precedes="transition")
 
 
 def _courses(economy: xr.Dataset, prefix: str, aggregate: str) -> list[Panel]:
     names = (aggregate, "interest_rate", "consumption", "share_constrained", "wealth_gini")
     series = {name: economy[f"{prefix}_{name}"] for name in names}
     return [
-        Panel(name.replace("_", " ").capitalize(), partial(_course, each))
+        Panel(name.replace("_", " ").capitalize().replace("gini", "Gini"), partial(_course, each))
         for name, each in series.items()
         if each.notnull().any()
     ]
@@ -131,8 +133,8 @@ def _prices(economy: xr.Dataset, name: str, axes: Axes) -> None:
     if economy["rule"].ndim == 1 and f"resting_{name}" not in economy:
         rule = economy["rule"].values[shown["regime_path"].values.astype(int)]
         axes.plot(periods, rule, "_", color="C1", markersize=3, label="mean forecast")
+        legend_above(axes)
     axes.set(xlabel=f"period: the first {len(periods):,} of {economy.sizes['period']:,}", xmargin=0)
-    legend_above(axes)
 
 
 def _shares(regime: xr.Dataset) -> np.ndarray:

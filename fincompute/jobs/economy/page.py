@@ -147,13 +147,19 @@ def _rule(result: xr.Dataset) -> Table:
 def _series(result: xr.Dataset, prefix: str, dim: str, title: str) -> Table:
     """Early periods, and then ever fewer."""
     periods = np.unique(np.geomspace(1, result.sizes[dim], MOST_PERIODS_LISTED).round().astype(int)) - 1
-    names = (result.attrs["aggregate"], "interest_rate", "consumption", "share_constrained")
-    columns = {name.replace("_", " "): result[f"{prefix}_{name}"].values[periods] for name in names}
-    note = (
-        "The mean difference that the impulse makes."
-        if prefix == "impulse"
-        else "An export has every period."
-    )
+    forms = {
+        result.attrs["aggregate"]: "z,.6f",
+        "interest_rate": "z.4%",
+        "consumption": "z,.6f",
+        "share_constrained": "z.4%",
+    }
+    columns = {
+        name.replace("_", " "): formatted(result[f"{prefix}_{name}"].values[periods], form)
+        for name, form in forms.items()
+    }
+    note = "Interest is for one period. An export has every period."
+    if prefix == "impulse":
+        note = f"Differences from the course without the impulse. {note}"
     return Table(title, note, pd.DataFrame({"period": periods} | columns))
 
 

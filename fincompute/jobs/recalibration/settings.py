@@ -51,7 +51,7 @@ class RecalibrationSettings(HistoryJob):
     alerts: Thresholds = Thresholds()
     """What raises an alert."""
     var: VarJob | None = None
-    """A value at risk to compute from the newest fits, after any run that adds or retracts one."""
+    """A value at risk from the newest fits, whenever a run adds or retracts one."""
     var_store: StorePath | None = Field(default=None, exclude=True)
     """A store of its own for that value at risk, which keeps its whole results as a daily history."""
 
