@@ -74,6 +74,10 @@ def demo(*, out: Path = Path("fincompute-demo")) -> None:
     for kind in ("surface", "calibration", "price", "var", "economy"):
         stdout.print(write_report(out / f"{kind}.zarr", out / f"{kind}.html"), soft_wrap=True)
 
+    _heading("Next")
+    stdout.print("The tutorial goes on from here: docs/tutorial.md, in fincompute's repository.")
+    stdout.print("`fincompute warm` compiles every other feature now, so that none waits later.")
+
 
 def _heading(text: str) -> None:
     stdout.print(f"\n{text}", style="bold cyan", soft_wrap=True)

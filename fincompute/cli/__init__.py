@@ -20,6 +20,7 @@ COMMANDS = {
     "export": ("fincompute.cli.export:export", "Write a store's results as CSV or Parquet."),
     "store verify": ("fincompute.cli.store:verify", "Check a store against its checksums."),
     "store backup": ("fincompute.cli.store:backup", "Copy a store whole, even while a run writes to it."),
+    "warm": ("fincompute.cli.warm:warm", "Compile the kernels now, for an image or a cluster."),
     "doctor": ("fincompute.cli.doctor:doctor", "Report devices, versions and a cluster's health."),
 }
 

@@ -3,7 +3,6 @@
 import os
 import platform
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
@@ -14,7 +13,7 @@ from cyclopts import Parameter
 
 from fincompute import __version__
 from fincompute.core.errors import FincomputeError
-from fincompute.device.cache import cache_folder
+from fincompute.device.cache import writable_cache_folder
 from fincompute.device.choice import choose_device, has_gpu
 from fincompute.device.threads import thread_count
 from fincompute.report.terminal import print_json, print_table
@@ -83,13 +82,7 @@ def _devices() -> Iterator[Finding]:
 
 
 def _kernel_cache() -> Iterator[Finding]:
-    try:
-        cache_folder().mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryFile(dir=cache_folder()):
-            yield Finding("kernel cache", str(cache_folder()))
-    except OSError:
-        remedy = "so every run compiles again; set FINCOMPUTE_CACHE_DIR"
-        yield Finding("kernel cache", f"{cache_folder()} cannot be written, {remedy}", ok=False)
+    yield Finding("kernel cache", str(writable_cache_folder()))
 
 
 def _prefect_server() -> Iterator[Finding]:

@@ -1,9 +1,14 @@
 """Every kind of job. This is the only list of them, and it imports none until it is asked for."""
 
 import pkgutil
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from importlib.util import find_spec
+from typing import Any, NamedTuple, TypeAlias
 
 from fincompute.core.errors import InputError
+
+WarmUp: TypeAlias = Callable[[Any], object]
+"""Runs tiny made jobs on the device of that name, so that their kernels are compiled and cached."""
 
 
 class Workload(NamedTuple):
@@ -26,12 +31,20 @@ class Workload(NamedTuple):
     def function(self) -> Any:
         return self._member("api", str(self.call))
 
+    def warm_ups(self) -> Mapping[str, WarmUp]:
+        """`WARM_UPS` in warm.py, by feature. A workload that runs only others' kernels needs no such file."""
+        return self._member("warm", "WARM_UPS") if find_spec(f"{self._package}.warm") else {}
+
+    @property
+    def _package(self) -> str:
+        return f"{self.parent}.{self.kind.replace('-', '_')}"
+
     @property
     def _class_stem(self) -> str:
         return self.kind.title().replace("-", "")
 
     def _member(self, module: str, name: str) -> Any:
-        return pkgutil.resolve_name(f"{self.parent}.{self.kind.replace('-', '_')}.{module}:{name}")
+        return pkgutil.resolve_name(f"{self._package}.{module}:{name}")
 
 
 WORKLOADS = [

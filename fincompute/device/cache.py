@@ -12,6 +12,7 @@ import logging
 import os
 import secrets
 import sys
+import tempfile
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -24,6 +25,7 @@ from numba.core import caching
 from numba.core.bytecode import FunctionIdentity
 from numba.core.runtime import rtsys
 
+from fincompute.core.errors import InputError
 from fincompute.device.reach import enclosed_values, gpu_version, referenced_globals
 
 log = logging.getLogger("fincompute.compile")
@@ -34,6 +36,18 @@ def cache_folder() -> Path:
     if chosen := os.environ.get("FINCOMPUTE_CACHE_DIR"):
         return Path(chosen)
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fincompute"
+
+
+def writable_cache_folder() -> Path:
+    """The same, or an `InputError` if no kernel could be kept there."""
+    folder = cache_folder()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        remedy = "so every run compiles again; set FINCOMPUTE_CACHE_DIR"
+        raise InputError(f"{folder} cannot be written, {remedy}") from None
+    return folder
 
 
 def log_compiling(name: str) -> None:
