@@ -58,6 +58,7 @@ def settle(
     """The course, on a grid that is wide enough and to a horizon that is far enough, along these regimes."""
     economy, solver = specification
     horizon = events.least_horizon + SETTLING_PERIODS
+    shorter = None
     for _ in range(MOST_ATTEMPTS):
         start = events.start or usual_start(equilibrium, regimes[0])
         bottom, top = equilibrium.wealth[0, [0, -1]]
@@ -77,10 +78,10 @@ def settle(
             trip = travel(equilibrium, course, regimes[None], device)
             if np.isnan(trip.records.clearing_error).any():
                 raise AccuracyError("the market does not clear along these regimes.")
-            shifts = np.abs(course.shifts)
             if trip.records.bins[0, :, :, -1].sum(axis=1).max() > BINDING_MASS:
                 top = bottom + 2 * (top - bottom)
-            elif shifts[-10:].max() > max(UNSETTLED * shifts.max(), NEGLIGIBLE_SHIFT):
+            elif not _has_settled(course.shifts, shorter, events.least_horizon):
+                shorter = course.shifts
                 horizon *= 2
                 continue
             else:
@@ -89,6 +90,20 @@ def settle(
         wider = Specification(economy, solver.model_copy(update={"wealth_max": top}))
         equilibrium = solve_alone(wider, device, "on a wider grid, the economy")
     raise AccuracyError(f"the economy has not settled within {horizon:,} periods, or wealth has no bound.")
+
+
+def _has_settled(shifts: Array, shorter: Array | None, least_horizon: int) -> bool:
+    """Whether the shifts die away, or else start as those found with a shorter horizon did.
+
+    With aggregate risk they may never die away, since they also take up the rule's own small error.
+    """
+    negligible = max(UNSETTLED * np.abs(shifts).max(), NEGLIGIBLE_SHIFT)
+    if np.abs(shifts[-10:]).max() <= negligible:
+        return True
+    if shorter is None:
+        return False
+    start = max(least_horizon, len(shorter) // 2)
+    return bool(np.abs(shifts[:start] - shorter[:start]).max() <= negligible)
 
 
 def _check_consumption(course: Course, trip: Trip) -> None:

@@ -85,6 +85,19 @@ def test_the_value_of_a_path_is_its_discounted_utility():
     np.testing.assert_allclose((output + 0.92 * capital - consumption)[:-1], capital[1:], rtol=1e-5)
 
 
+def test_a_reform_of_krusell_and_smiths_economy_has_one_worth_whatever_the_horizon():
+    short, long = (
+        fc.solve_economy(
+            fc.CapitalEconomy(replacement=0.4), path={"before": {"replacement": 0.15}, "periods": periods}
+        )
+        for periods in (8, 200)
+    )
+    assert short["path_status"] == long["path_status"] == "ok"
+    assert float(short["path_mean_welfare_gain"]) == pytest.approx(
+        float(long["path_mean_welfare_gain"]), rel=1e-3
+    )
+
+
 def test_a_reform_that_changes_nothing_gains_nothing_and_one_of_all_incomes_gains_as_much():
     same = fc.solve_economy(HUGGETT, path={"before": {"beta": 0.96}}, wealth_points=200)
     np.testing.assert_allclose(same["path_welfare_gain"], 0, atol=1e-5)
