@@ -182,13 +182,13 @@ def test_vols_that_cannot_be_used_are_explained(settings, message):
         risk(**settings)
 
 
-def test_a_store_of_surfaces_values_the_options_and_moves_their_vols(tmp_path):
+@pytest.mark.parametrize("symbol", ["SPXW", "SPX"])  # the quotes' root, and its index
+def test_a_store_of_surfaces_values_the_options_and_moves_their_vols(tmp_path, symbol):
     quotes, _ = made_series(6, "B")
     fits = fc.calibrate(quotes, "surface", store=(store := tmp_path / "fits.zarr"))
     days = fits["time"].to_numpy().astype("datetime64[D]")
     dates = pd.bdate_range(end=days[-1], periods=300)
     closes = PRICES["SPX"].to_numpy()[-295:] / SPOT * float(fits["spot"][0])
-    symbol = str(fits["symbol"][0].item())
     prices = pd.DataFrame({symbol: np.append(closes, fits["spot"][1:])}, dates)
     expiry = days[-1] + 90
     put = pd.DataFrame({"symbol": [symbol], "kind": "put", "quantity": 1, "strike": 4900, "expiry": expiry})

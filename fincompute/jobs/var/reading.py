@@ -9,7 +9,7 @@ import numpy as np
 from fincompute.core.errors import InputError
 from fincompute.device.jit import Array
 from fincompute.jobs.var.settings import PortfolioJob, is_surface
-from fincompute.jobs.var.vols import vol_histories
+from fincompute.jobs.var.vols import fitted_names, vol_histories
 from fincompute.market.portfolio import Portfolio, read_portfolio
 from fincompute.market.portfolio.dated import book_on, dated_books
 from fincompute.market.portfolio.exchange_rates import Rates, has_currencies, with_exchange_rates
@@ -120,10 +120,20 @@ def stored_fits(job: PortfolioJob, portfolio: Portfolio, days: int | None = None
     from fincompute.jobs.calibration.history import newest_fits  # a store's codecs are slow to import
     from fincompute.jobs.calibration.surfaces import daily_surfaces
 
-    symbols, optioned = ({*each, *map(str.upper, each)} for each in (portfolio.symbols, portfolio.optioned))
+    names = stored_names(job, portfolio.symbols)
+    optioned = {names[symbol] for symbol in portfolio.optioned if symbol in names}
     until = job.date and f"{job.date} 23:59:59"
-    newest = newest_fits(job.calibration, symbols, job.calibration_model, until)
+    newest = newest_fits(job.calibration, set(names.values()), job.calibration_model, until)
     return StoredFits(newest, daily_surfaces(job.calibration, optioned, until, days) if optioned else ())
+
+
+def stored_names(job: PortfolioJob, symbols: Iterable[str]) -> dict[str, str]:
+    """The name of each of these underlyings in the job's calibration, if it has one."""
+    from fincompute.jobs.calibration.history import history_at  # a store's codecs are slow to import
+
+    assert job.calibration
+    held = history_at(job.calibration).read(names=["symbol"])["symbol"].to_numpy()
+    return fitted_names(symbols, set(held.tolist()))
 
 
 def surfaces_of(job: PortfolioJob, stored: StoredFits) -> list[UnderlyingFit]:
@@ -143,8 +153,7 @@ def by_underlying(
             or np.datetime64(fit.time, "D") <= np.datetime64(date)
         ):
             known[fit.symbol.upper()] = fit
-    symbols = portfolio.symbols if known else []
-    return {symbol: known[symbol.upper()] for symbol in symbols if symbol.upper() in known}
+    return {symbol: known[name] for symbol, name in fitted_names(portfolio.symbols, known).items()}
 
 
 class MarkedInput(NamedTuple):

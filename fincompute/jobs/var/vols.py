@@ -1,7 +1,7 @@
 """Finding the best history of each underlying's vols: in a job's fits, its table of vols, or its prices."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,9 +46,10 @@ def vol_histories(
     fits = defaultdict(list)
     for fit in surfaces:
         fits[fit.symbol.upper()].append(fit)
+    names = fitted_names(symbols, fits)
     histories = {}
     for symbol in symbols:
-        own = fits[symbol.upper()]
+        own = fits[names[symbol]] if symbol in names else []
         sources: list[VolSource] = [FittedVols(own)] if own else []
         if history:
             dates = history.dates[-days:]
@@ -65,6 +66,16 @@ def vol_histories(
             f"vol_moves is {job.vol_moves!r}, but none of {listing(symbols)} has {REMEDIES[job.vol_moves]}."
         )
     return histories
+
+
+def fitted_names(symbols: Iterable[str], fitted: Collection[str]) -> dict[str, str]:
+    """Each underlying's name among the fits' symbols, if it has one. As in a book, `SPX` finds `SPXW`."""
+    if not fitted:
+        return {}
+    from fincompute.book.closes import find_symbols  # slow to import
+
+    known = list(fitted)
+    return {symbol: known[place] for symbol, place in find_symbols(symbols, known).items()}
 
 
 def _tables(

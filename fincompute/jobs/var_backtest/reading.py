@@ -6,7 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from fincompute.core.errors import InputError
-from fincompute.jobs.var.reading import StoredFits, in_one_currency, read_positions, read_with_prices
+from fincompute.jobs.var.reading import (
+    StoredFits,
+    in_one_currency,
+    read_positions,
+    read_with_prices,
+    stored_names,
+)
 from fincompute.jobs.var.settings import PortfolioJob
 from fincompute.market.portfolio import Portfolio
 from fincompute.market.portfolio.dated import dated_books, joined
@@ -53,8 +59,9 @@ def stored_surfaces(job: PortfolioJob) -> StoredFits:
         if job.positions is None
         else [read() for read in dated_books(job.positions, job.date_order).values()]
     )
-    symbols = {spelling for book in books for each in book.optioned for spelling in (each, each.upper())}
-    surfaces = daily_surfaces(job.calibration, symbols, job.date) if symbols else []
+    symbols = {symbol for book in books for symbol in book.optioned}
+    names = set(stored_names(job, symbols).values()) if symbols else set()
+    surfaces = daily_surfaces(job.calibration, names, job.date) if names else []
     if symbols and not surfaces:
         raise InputError(
             f"{job.calibration} has no good surfaces of {listing(sorted(symbols))}. Calibrate the "
