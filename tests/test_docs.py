@@ -11,6 +11,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WITHOUT_TUTORIALS = [page for page in PAGES if not page.stem.startswith("tutorial")]  # see test_tutorials.py
 WITH_DOCTESTS = [path for path in sorted((ROOT / "fincompute").rglob("*.py")) if ">>> " in path.read_text()]
 
 
@@ -24,7 +25,7 @@ def run(script, folder):
     return done.stdout
 
 
-@pytest.mark.parametrize("page", list(filter(python_in, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(python_in, WITHOUT_TUTORIALS)), ids=lambda page: page.name)
 def test_a_page_s_examples_run_with_no_warning(page, tmp_path):
     (tmp_path / "example.py").write_text(python_in(page))
     run("example.py", tmp_path)
