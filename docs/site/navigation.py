@@ -22,6 +22,6 @@ SECTIONS = {
         "var-simulation",
     ],
     "Economics": ["economy", "capital", "transitions", "own-economy", "economy-method"],
-    "Running jobs": ["operations", "scheduling", "scaling", "reports", "store", "performance"],
+    "Running jobs": ["operations", "scheduling", "scaling", "compiling", "reports", "store", "performance"],
     "Development": ["extending", "architecture"],
 }
