@@ -74,7 +74,7 @@ def warm_all(features: Sequence[Feature], processes: int) -> Iterator[Warmed]:
                 "A compiling process was killed, perhaps for lack of memory. Try fewer --processes."
             ) from None
         finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+            pool.shutdown(cancel_futures=True)
 
 
 def _warm(feature: Feature) -> Warmed:
