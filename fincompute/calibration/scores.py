@@ -82,8 +82,9 @@ def score_runs(
 ) -> dict[str, Array]:
     """Fit all but the last chain of each run, and score each fit.
 
-    Errors have a row a snapshot. The sums of their squares by bucket have one row, and count only the
-    snapshots that every model fitted, so that all are judged on the same quotes.
+    Errors have a row a snapshot. The sums of their squares by bucket have a row a run, so that they do not
+    depend on which runs share a batch. They count only the snapshots that every model fitted, so that all
+    are judged on the same quotes.
     """
     fitted = [chain for run in runs for chain in run[:-1]]
     following = [chain for run in runs for chain in run[1:]]
@@ -98,17 +99,18 @@ def score_runs(
     before = pairs.before.quotes
     scored = (before, pairs.after.quotes, _Scored(*(column[pairs.held] for column in before)))
 
-    shape = (len(EXPIRIES), len(MONEYNESS))
+    shape = (len(runs), len(EXPIRIES), len(MONEYNESS))
+    run_of = np.arange(len(runs)).repeat([len(run) - 1 for run in runs])
     by_snapshot = np.empty((count, len(models), len(MEASURES)))
-    squares = np.empty((1, len(models), len(MEASURES), *shape))
-    quotes = np.empty((1, len(MEASURES), *shape))
+    squares = np.empty((len(runs), len(models), len(MEASURES), *shape[1:]))
+    quotes = np.empty((len(runs), len(MEASURES), *shape[1:]))
     for measure, these in enumerate(scored):
         squared = np.array([each[measure] for each in errors]) ** 2
         shared = np.isfinite(squared).all(axis=0) & np.isfinite(these.vol)
-        buckets = _buckets(these)[shared]
-        quotes[0, measure] = np.bincount(buckets, minlength=np.prod(shape)).reshape(shape)
+        buckets = (run_of[these.snapshot] * len(EXPIRIES) * len(MONEYNESS) + _buckets(these))[shared]
+        quotes[:, measure] = np.bincount(buckets, minlength=np.prod(shape)).reshape(shape)
         for model, row in enumerate(squared):
-            squares[0, model, measure] = np.bincount(buckets, row[shared], np.prod(shape)).reshape(shape)
+            squares[:, model, measure] = np.bincount(buckets, row[shared], np.prod(shape)).reshape(shape)
             known = np.isfinite(row)
             with np.errstate(invalid="ignore"):
                 totals = (np.bincount(these.snapshot[known], each, count) for each in (row[known], None))

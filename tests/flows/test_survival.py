@@ -11,6 +11,8 @@ import xarray as xr
 
 from fincompute import open_results
 from fincompute.jobs import load_job, run_job
+from fincompute.jobs.calibration import fitting
+from fincompute.jobs.calibration_backtest import plan as backtest_plan
 from fincompute.market.synthetic import made_series
 from fincompute.store.errors import WriteError
 
@@ -102,7 +104,20 @@ def no_space(_):
     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
-def test_after_sigkill_and_a_full_disk_only_what_is_missing_is_done(undisturbed, tmp_path):
+def rows_made(monkeypatch, module, name):
+    """A list that gains the number of rows that each call of a function gives."""
+    real, counts = getattr(module, name), []
+
+    def counted(*arguments):
+        rows = real(*arguments)
+        counts.append(len(rows["time"]))
+        return rows
+
+    monkeypatch.setattr(module, name, counted)
+    return counts
+
+
+def test_after_sigkill_and_a_full_disk_only_what_is_missing_is_done(undisturbed, tmp_path, monkeypatch):
     (file, expected, batches), store = undisturbed, tmp_path / "store"
     assert subprocess.run([sys.executable, "-c", KILLED_RUN, file, store]).returncode == -signal.SIGKILL
     left, job = xr.open_datatree(store, engine="zarr").load(), load_job(file, store=store, device="cpu")
@@ -113,6 +128,14 @@ def test_after_sigkill_and_a_full_disk_only_what_is_missing_is_done(undisturbed,
         run_job(job)
     xr.testing.assert_identical(xr.open_datatree(store, engine="zarr").load(), left)
 
+    fitted = rows_made(monkeypatch, fitting, "fit_runs")
+    scored = rows_made(monkeypatch, backtest_plan, "score_runs")
     run_job(job, progress=(count := Count()))
-    assert count.batches == batches - BEFORE_THE_KILL
+    # Fits are cut into batches afresh on each run, so their rows are counted.
+    if job.kind == "calibration":
+        assert 0 < left["time"].size == expected["time"].size - sum(fitted)
+    elif job.kind == "calibration-backtest":
+        assert 0 < left["scores/time"].size == expected.attrs["snapshots"] - sum(scored)
+    else:
+        assert count.batches == batches - BEFORE_THE_KILL
     assert_same(store, expected)

@@ -210,3 +210,19 @@ def test_the_job_files_run(name, smaller):
     result = run_job(load_job(Path(__file__).parents[2] / "conf" / f"{name}.toml", **smaller))
     assert (result["es"] > result["var"]).all()
     assert (result["var"] > 0).all()
+
+
+def test_later_trades_and_prices_that_lag_a_fit_are_named():
+    book = pd.DataFrame(
+        {"symbol": list(VALUES), "value": 1e4, "trade date": ["1990-01-02"] * 2 + ["2099-01-02"]}
+    )
+    [repair] = fc.value_at_risk(book, prices=PRICES).attrs["repairs"]
+    assert repair.endswith("are counted as held: 'S0002'")
+
+    fit = fc.calibrate(made_series(1)[0], "bs")
+    symbol, day = fit["symbol"].item(), pd.Timestamp(fit["time"].values.ravel()[0]).normalize()
+    for lag, is_named in ((1, False), (2, True)):
+        days = pd.bdate_range(end=day - pd.offsets.BDay(lag), periods=len(PRICES))
+        prices = pd.DataFrame({symbol: 5000 * PRICES["S0001"].to_numpy() / PRICES["S0001"].iloc[-1]}, days)
+        repairs = fc.value_at_risk({symbol: 1e4}, prices=prices, fits=[fc.fitted_model(fit)]).attrs["repairs"]
+        assert any("is left out" in each for each in repairs) == is_named

@@ -46,8 +46,8 @@ def scores_checkpoint(models: Sequence[FitSettings]) -> Checkpoint:
     dims |= dict.fromkeys(("status", *parameter_names(models)), FIT)
     dims |= {
         "snapshot_error": (*FIT, "measure"),
-        "squares": ("batch", "model", *BUCKET),
-        "quotes": ("batch", *BUCKET),
+        "squares": ("run", "model", *BUCKET),
+        "quotes": ("run", *BUCKET),
     }
     return Checkpoint("scores", dims)
 
@@ -64,11 +64,11 @@ def rank_models(joined: Arrays, models: Sequence[FitSettings], refused: Sequence
         {name: (dims, joined[name]) for name, dims in scores_checkpoint(models).dims.items()},
         {dim: list(names) for dim, names in labels.items()},
     )
-    squares = scores["squares"].sum("batch")
-    quotes = scores["quotes"].sum("batch")
+    squares = scores["squares"].sum("run")
+    quotes = scores["quotes"].sum("run")
     buckets = ["expiry", "moneyness"]
     overall = (squares.sum(buckets) / quotes.sum(buckets)) ** 0.5
-    rows = scores.drop_dims("batch").sortby(["symbol", "time"])
+    rows = scores.drop_dims("run").sortby(["symbol", "time"])
     change = _parameter_change(rows, models)
     result = rows.assign({measure: overall.sel(measure=measure, drop=True) for measure in MEASURES}).assign(
         rank=("model", overall.sel(measure="next_snapshot").values.argsort(kind="stable").argsort() + 1),

@@ -14,7 +14,7 @@ from fincompute.market.portfolio import Portfolio, read_portfolio
 from fincompute.market.portfolio.dated import book_on, dated_books
 from fincompute.market.portfolio.exchange_rates import Rates, has_currencies, with_exchange_rates
 from fincompute.market.prices import PriceHistory, read_prices, symbols_in
-from fincompute.market.symbols import spelling_key
+from fincompute.market.symbols import listing, spelling_key
 from fincompute.risk import FactorModel
 from fincompute.risk.book.marking import MarkedBook
 from fincompute.risk.book.marks import mark_doubts, with_futures_exposures, with_implied_vols
@@ -183,7 +183,8 @@ def marked_book(
     book = MarkedBook(portfolio, spots, moment, fits, vols, history, covariance)
     book.as_written = as_written
     doubts = (
-        *_unpriced(job.date, history, fits),
+        *_unpriced(book.day, history, fits),
+        *_not_yet_traded(portfolio, book.day),
         *mark_doubts(book, history),
         *_stale(fits, book.day),
         *book.doubts(),
@@ -191,9 +192,22 @@ def marked_book(
     return MarkedInput(book, fits, (*portfolio.repairs, *doubts, *(history.repairs if history else ())))
 
 
-def _unpriced(date: str | None, history: PriceHistory | None, fits: Mapping[str, UnderlyingFit]) -> list[str]:
-    if date and history and not fits and np.busday_count(history.dates[-1] + 1, np.datetime64(date) + 1) > 0:
-        return [f"The prices end on {history.dates[-1]}, so any move from then to {date} is left out"]
+def _unpriced(
+    day: np.datetime64, history: PriceHistory | None, fits: Mapping[str, UnderlyingFit]
+) -> list[str]:
+    """A fit may be of the day after the newest close, as it is during a session."""
+    if not history or np.busday_count(history.dates[-1] + 1, day + 1) <= bool(fits):
+        return []
+    where = " of the market's volatility" if fits else ""
+    return [f"The prices end on {history.dates[-1]}, so any move from then to {day} is left out{where}"]
+
+
+def _not_yet_traded(portfolio: Portfolio, day: np.datetime64) -> list[str]:
+    """They count, since today's trades are usually later than the newest close."""
+    if (is_later := portfolio.trade_date > day).any():
+        return [
+            f"Trades dated after {day} are counted as held: {listing(portfolio.labels[is_later].tolist())}"
+        ]
     return []
 
 
