@@ -15,6 +15,12 @@ from tests.montecarlo.baskets import MAX_CALL, Market, andersen_broadie, basket_
 TARGET = 30
 FIVE = Market((100.0,) * 5, (0.15, 0.2, 0.25, 0.3, 0.35), (0.02,) * 5, 0.05, 0.4)
 BASKETS = [fc.European(strike, 1.0, on=(0.2,) * 5) for strike in (90, 100, 110, 120)]
+MANY_BASKETS = [
+    fc.European(strike, quarters / 4, on=(0.2,) * 5) for quarters in range(1, 9) for strike in range(88, 113)
+]
+FINEST_ERROR = 1e-9
+"""The reference is no more accurate."""
+ROUGH_ERROR = 1e-3
 MAX_CALL_VALUE = 13.902  # Andersen and Broadie (2004), of two assets
 MAX_CALL_ERROR = 0.01
 
@@ -47,13 +53,13 @@ def measure_gpu() -> Iterator[Figure]:
 
 
 def european_baskets() -> Iterator[Figure]:
-    """Each strike is priced on its own. The error is the root mean square against a fine quadrature."""
+    """An error is the root mean square over four strikes, against Choi's quadrature at its finest."""
     exact = np.array([basket_price(each, FIVE.choi(40.0)) for each in BASKETS])
 
     def error_of(price) -> float:
         return float(np.sqrt(np.mean((np.array([float(price(each)) for each in BASKETS]) - exact) ** 2)))
 
-    def ours(basket, seed=0):
+    def sampled(basket, seed=0):
         return FIVE.simulate(basket, paths=2**18, sampling="sobol+control", seed=seed, device="cpu").price
 
     def by_sobol(power, basket):
@@ -62,18 +68,25 @@ def european_baskets() -> Iterator[Figure]:
         )
         return basket_price(basket, engine)
 
-    def by_choi(fineness, basket):
-        return basket_price(basket, FIVE.choi(fineness))
+    error = math.sqrt(np.mean([error_of(partial(sampled, seed=seed)) ** 2 for seed in range(8)]))
+    power = next((each for each in range(16, 21) if error_of(partial(by_sobol, each)) <= error), 21)
+    theirs = best_time(partial(by_sobol, power, BASKETS[1]), budget=0.2, warm=False)
+    name = f"A basket of 5 by Sobol paths, to {error:.0e}"
+    yield speedup(name, best_time(partial(sampled, BASKETS[1])), theirs, "QuantLib's paths", TARGET)
 
-    error = math.sqrt(np.mean([error_of(partial(ours, seed=seed)) ** 2 for seed in range(8)]))
-    seconds = best_time(partial(ours, BASKETS[1]))
-    for name, engine, sizes in (
-        ("Sobol paths", by_sobol, range(16, 22)),
-        ("Choi's quadrature", by_choi, range(2, 40)),
-    ):
-        size = next(each for each in sizes if error_of(partial(engine, each)) <= error or each == sizes[-1])
-        theirs = best_time(partial(engine, size, BASKETS[1]), budget=0.2, warm=False)
-        yield speedup(f"A basket of 5, to {error:.0e}, against {name}", seconds, theirs, "QuantLib", TARGET)
+    integrated = FIVE.quadrature()
+    reached = error_of(lambda basket: integrated(basket).price)
+    for error in (max(reached, FINEST_ERROR), ROUGH_ERROR):
+        engines = map(FIVE.choi, range(2, 40))
+        engine = next(each for each in engines if error_of(partial(basket_price, engine=each)) <= error)
+        for baskets in (BASKETS[1:2], MANY_BASKETS):
+            options = [basket_option(each) for each in baskets]
+            for option in options:
+                option.setPricingEngine(engine)
+            theirs = best_time(lambda options=options: [each.recalculate() for each in options], budget=0.3)
+            name = f"Baskets of 5 by quadrature, {len(baskets):,} a call, to {error:.0e}"
+            ours = best_time(partial(integrated, baskets), budget=0.3)
+            yield speedup(name, ours, theirs, "QuantLib's Choi engine", TARGET)
 
 
 def max_calls() -> Iterator[Figure]:
@@ -93,11 +106,12 @@ def max_calls() -> Iterator[Figure]:
         name = f"A Bermudan call on the best of {count}, to {MAX_CALL_ERROR:g}"
         theirs, price = longstaff_schwartz_seconds(market)
         peer = f"QuantLib, whose price is {float(ours().price) - price:.2f} lower,"
-        yield speedup(f"{name}, against Longstaff and Schwartz", seconds, theirs, peer, TARGET)
+        yield speedup(f"{name}, by Longstaff and Schwartz", seconds, theirs, peer, TARGET)
         if count == 2:  # its grids stop at four assets
-            yield speedup(
-                f"{name}, against finite differences", seconds, grid_seconds(market), "QuantLib", TARGET
-            )
+            integrated = partial(market.quadrature(), MAX_CALL, tolerance=MAX_CALL_ERROR / 100)
+            assert abs(integrated().price - MAX_CALL_VALUE) <= MAX_CALL_ERROR
+            peer = "QuantLib's finite differences"
+            yield speedup(f"{name}, by quadrature", best_time(integrated), grid_seconds(market), peer, TARGET)
 
 
 def longstaff_schwartz_seconds(market: Market) -> tuple[float, float]:

@@ -10,6 +10,7 @@ SECTIONS = {
         "contracts",
         "several-assets",
         "early-exercise",
+        "quadrature",
     ],
     "Books and risk": [
         "book",

@@ -1,5 +1,6 @@
 """Options on several Black-Scholes assets as QuantLib's instruments, for tests and the benchmark."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,12 @@ class Market(NamedTuple):
         return fc.simulate_price(
             assets, contracts, self.spots, self.rate, self.dividends, **{"seed": 1} | settings
         )
+
+    def quadrature(self):
+        """A function of the contracts and any settings."""
+        assets = fc.Assets([fc.BlackScholes(vol) for vol in self.vols], self.correlation)
+        market = {"spot": self.spots, "rate": self.rate, "dividend": self.dividends}
+        return partial(fc.simulate_price, assets, **market, method="quadrature")
 
     def processes(self):
         def curve(rate):

@@ -43,7 +43,8 @@ def simulate_price(
     """Price one contract by Monte Carlo, or many on one set of paths.
 
     With `method="pde"`, and by default for early exercise on one asset, it is by finite differences instead.
-    The result then has an `error` in place of the standard error, the interval and the paths.
+    `method="quadrature"` serves several Black-Scholes assets. With either, the result has an `error` in
+    place of the standard error, the interval and the paths.
 
     Returns
     -------

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from fincompute.core.errors import InputError
@@ -60,8 +59,9 @@ def matrix_for(correlation: Any, count: int) -> Array:
 
 def as_given(correlation: Array) -> float | list[list[float]]:
     """One number, if every pair has the same."""
-    pairs = correlation[np.triu_indices(len(correlation), 1)]
-    return float(pairs[0]) if len(set(pairs)) == 1 else correlation.tolist()
+    rows: list[list[float]] = correlation.tolist()
+    pairs = {entry for place, row in enumerate(rows) for entry in row[:place]}
+    return pairs.pop() if len(pairs) == 1 else rows
 
 
 def symbol_of(found: Any) -> str | None:

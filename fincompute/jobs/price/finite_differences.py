@@ -1,4 +1,4 @@
-"""Barriers, early exercise and cash dividends by finite differences, in batches that any worker may take."""
+"""Barriers, early exercise and cash dividends by finite differences."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -9,10 +9,10 @@ import xarray as xr
 
 from fincompute import __version__, pde
 from fincompute.core.checkpoints import Checkpoint, Checkpoints
-from fincompute.core.cutting import Cut, tapered_by_time
-from fincompute.core.runner import Plan, Round, capacity
+from fincompute.core.runner import Plan
 from fincompute.device.choice import DeviceName, Work, choose_device, settle_device
 from fincompute.device.jit import Array
+from fincompute.jobs.price.by_contract import solve_in_batches
 from fincompute.jobs.price.request import Method, Request, Rounds
 from fincompute.jobs.price.results import CONTRACT, PRICES, market_attrs
 from fincompute.jobs.price.vega import implied_vol_slopes
@@ -74,27 +74,14 @@ def _rounds(request: Request) -> Rounds:
     tolerance = request.settings.tolerance or pde.TOLERANCE
     device = settle_device(request.device, work)
     task = _Task(request.asset, market, tolerance, request.simulation.greek_names, device)
-    return partial(_solve_all, request, task, work.cpu_seconds / len(request.contracts))
+    return partial(_solve_all, request, task, work.cpu_seconds)
 
 
-def _solve_all(request: Request, task: _Task, seconds_each: float, checkpoints: Checkpoints) -> Plan:
-    """No result depends on the cut, so it follows the workers."""
-    contracts = request.contracts
-    stored = checkpoints.load(task.checkpoint)
-    parts = [stored] if stored else []
-
-    def size_of(left: range) -> int:
-        return tapered_by_time(len(left), capacity(task.device).slots, seconds_each)
-
-    def combine(_batch: Sequence[Contract], columns: dict[str, Array]) -> None:
-        parts.append(columns)
-        checkpoints.save({task.checkpoint: columns})
-
-    left = range(len(stored.get("price", ())), len(contracts))
-    batches = Cut(left, size_of, lambda places: contracts[places.start : places.stop])
+def _solve_all(request: Request, task: _Task, seconds: float, checkpoints: Checkpoints) -> Plan:
     solve = partial(_solve, task)
-    yield Round("Solving", solve, batches, combine, task.device, is_threaded=True, activity="solving")
-    columns = {name: np.concatenate([each[name] for each in parts]) for name in parts[0]}
+    columns = yield from solve_in_batches(
+        solve, request.contracts, seconds, task.device, task.checkpoint, checkpoints, is_threaded=True
+    )
     return _dataset(request, task, columns)
 
 

@@ -3,6 +3,7 @@
 from fincompute.core.errors import InputError
 from fincompute.jobs.price.finite_differences import FINITE_DIFFERENCES
 from fincompute.jobs.price.monte_carlo import MONTE_CARLO
+from fincompute.jobs.price.quadrature import QUADRATURE
 from fincompute.jobs.price.request import Method, Request
 from fincompute.jobs.price.settings import MethodName
 from fincompute.jobs.price.vanillas import FOURIER, IMPLIED_VOL
@@ -12,6 +13,7 @@ METHODS: dict[MethodName, Method] = {
     "fourier": FOURIER,
     "implied-vol": IMPLIED_VOL,
     "pde": FINITE_DIFFERENCES,
+    "quadrature": QUADRATURE,
 }
 
 

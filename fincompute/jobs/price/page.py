@@ -17,9 +17,11 @@ EXACT_METHODS = {
     "surface": "read off the surface",
     "implied-vol": "by Black-Scholes at the implied vol",
     "pde": "by finite differences",
+    "quadrature": "by quadrature",
 }
 SHOWN = ("price", "implied_vol", "fair_strike", "delta", "gamma", "vega", "correlation_vega", "rho", "theta")
 OTHER_DIMS = ("checkpoint", "asset", "pair")
+STANDARD_ERROR = "Values ± one standard error."
 GRID_ERROR = "Prices ± an estimate of the grid's error."
 LEAST_ROWS = {"asset": 1, "pair": 2}
 """Of a table of Greeks. One pair's would only repeat `correlation_vega`."""
@@ -65,7 +67,7 @@ class PriceReport(Report):
             answer = f"{table['contract'][0]} is worth {table['price'][0]}, {self._method()}{low}"
             headlines = table.drop(columns=["number", "contract"]).iloc[0].to_dict()
             return Page("Option price", answer, headlines, flags, greeks)
-        note = "Values ± one standard error." if self.is_simulated else GRID_ERROR * ("error" in rows)
+        note = STANDARD_ERROR if self.is_simulated else GRID_ERROR * ("error" in rows)
         prices = Table("prices", note, table.assign(status=rows["status"]))
         answer = f"{len(rows):,} contracts {self._method()}{low}"
         return Page("Option prices", answer, {}, flags, [prices, *greeks])
@@ -85,7 +87,7 @@ class PriceReport(Report):
         table = pd.DataFrame({"number": rows["contract"] + 1, dim: rows[dim].astype(str)})
         table = table.assign(**_with_errors(rows, ("delta", "gamma", "vega", "pair_correlation_vega")))
         table = table.drop(columns="number") if own.sizes["contract"] == 1 else table
-        return Table(f"Greeks by {dim}", "Values ± one standard error.", table)
+        return Table(f"Greeks by {dim}", STANDARD_ERROR * self.is_simulated, table)
 
     def _method(self) -> str:
         attrs = self.data.attrs

@@ -1,6 +1,7 @@
 """Prices, and paths, as Datasets."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -160,13 +161,19 @@ def market_attrs(
     return attrs
 
 
+def joint_market_attrs(assets: Sequence[Asset], correlation: Array, tau: float) -> dict[str, Any]:
+    by_asset = [market_attrs(asset, tau) for asset in assets]
+    listed = {name: [each[name] for each in by_asset] for name in ("spot", "dividend")}
+    models = ", ".join(each["model"] for each in by_asset)
+    return by_asset[0] | listed | {"model": models, "correlation": as_given(correlation)}
+
+
 def _simulated_by(task: PricingTask, names: Names, device: str) -> dict[str, Any]:
-    by_asset = [market_attrs(asset, task.grid.times[-1]) for asset in task.assets]
-    market = by_asset[0]
-    if names is not None:
-        market = market | {name: [each[name] for each in by_asset] for name in ("spot", "dividend")}
-        market["model"] = ", ".join(each["model"] for each in by_asset)
-        market["correlation"] = as_given(task.correlation)
+    tau = task.grid.times[-1]
+    if names is None:
+        market = market_attrs(task.assets[0], tau)
+    else:
+        market = joint_market_attrs(task.assets, task.correlation, tau)
     counts = {"particles": particle_count(task), "regression_paths": task.regression_paths}
     used = {name: count for name, count in counts.items() if count}
     return market | used | run_attrs(task.method, task.seed, task.step_count, device)

@@ -1,5 +1,6 @@
 """A simulation's Greeks, as the variables of its result."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,5 +34,9 @@ def greek_values(task: PricingTask, means: Array, errors: Array, names: Names) -
     if names is not None:
         values["asset"] = names
         if greeks.pairs:
-            values["pair"] = [f"{names[one]}, {names[other]}" for one, other in greeks.pairs]
+            values["pair"] = pair_names(names, greeks.pairs)
     return values
+
+
+def pair_names(names: Sequence[Any], pairs: Iterable[tuple[int, int]]) -> list[str]:
+    return [f"{names[one]}, {names[other]}" for one, other in pairs]

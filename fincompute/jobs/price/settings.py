@@ -27,7 +27,7 @@ from fincompute.models import Model
 from fincompute.montecarlo.contracts import CONTRACTS, Contract, ContractTerms, ContractType
 from fincompute.montecarlo.curve import Calibrated
 
-MethodName: TypeAlias = Literal["monte-carlo", "fourier", "implied-vol", "pde"]
+MethodName: TypeAlias = Literal["monte-carlo", "fourier", "implied-vol", "pde", "quadrature"]
 """Each has a row in `methods.METHODS`."""
 LISTED = ("spot", "dividend", "symbol")
 """The settings that may have an entry for each of several assets."""
@@ -102,7 +102,7 @@ class PriceSettings(Settings):
     ]
     """The contract, or a list of them."""
     model: (
-        InMemory[Model] | str | InMemory[Calibrated] | InMemory[StochasticLocalVol] | InMemory[Assets] | None
+        InMemory[Model] | str | InMemory[Assets] | InMemory[Calibrated] | InMemory[StochasticLocalVol] | None
     ) = None
     """bs, heston, bates, bates_clock, two_factor_bates, two_factor_bates_clock, vg or cgmy. By default, the
     one that has these parameters, or the calibration's only one. With a calibration, surface is its local
@@ -137,9 +137,10 @@ class PriceSettings(Settings):
     """auto is Monte Carlo, unless the model cannot be simulated. fourier prices European options only.
     implied-vol prices American ones too, by Black-Scholes at the vol that the model gives the European; auto
     takes it for those under bs, and under any fit. pde is finite differences, for barriers and early
-    exercise; auto takes it for other early exercise. With paths, a seed or the like set, it takes neither."""
+    exercise; auto takes it for other early exercise. With paths, a seed or the like set, it takes neither.
+    quadrature prices options on several Black-Scholes assets with no sampling error."""
     tolerance: Annotated[Annotated[float, Field(ge=1e-8, le=0.01)] | None, KeyedIfSet] = None
-    """For pde and implied-vol, the error allowed, as a share of the spot; 2e-5 if left out."""
+    """For pde, implied-vol and quadrature, the error allowed, as a share of the spot; 2e-5 if left out."""
 
     @field_validator(*LISTED, "correlation", mode="before")
     @classmethod

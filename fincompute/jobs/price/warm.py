@@ -73,6 +73,11 @@ def _on_two_assets(contracts: list[Any], device: DeviceName) -> None:
             simulate_price(market, contract, spot=[100, 100], **FEW_PATHS, greeks=True, device=device)
 
 
+def _quadrature(device: DeviceName) -> None:
+    market = Assets([BlackScholes(0.2)] * 2, correlation=0.5)
+    simulate_price(market, European(100, 0.5, on=[0.5, 0.5]), **MARKET, method="quadrature", device=device)
+
+
 _BEST = European(100, 0.5, on="best")
 _EXERCISED = [Bermudan(100, 0.5, "put", dates=4, on=on) for on in ("best", [0.5, 0.5])]
 
@@ -85,4 +90,5 @@ WARM_UPS: dict[str, WarmUp] = {
     "American options": _american,
     "finite differences": _finite_differences,
     "local vol": _local_vol,
+    "quadrature": _quadrature,
 }
