@@ -52,6 +52,8 @@ def cases(inputs: Inputs, folder: Path) -> list[Case]:
     for_paths = cache(lambda: sleeps.for_paths(workloads.price(1)))
     for_economies = cache(lambda: sleeps.for_economies(workloads.economy(**LARGE_ECONOMY)))
     one_backtest = partial(workloads.var_backtest, trials=2**20)
+    # Normal trials are screened, and so cheap that the most which a job takes would not occupy 64 workers.
+    heavy_tailed = partial(workloads.value_at_risk, model="t")
     ten_day_books = partial(workloads.books, folder=folder, horizon=10, trials=2**16)
     return [
         Case(
@@ -64,9 +66,9 @@ def cases(inputs: Inputs, folder: Path) -> list[Case]:
         Case("Monte Carlo", workloads.price, for_paths),
         Case("a sweep of 4 large prices", lambda paths: workloads.prices(4, paths / 4), for_paths),
         Case(
-            "VaR of 1,024 stocks",
-            workloads.value_at_risk,
-            lambda: sleeps.for_trials(workloads.value_at_risk(2**15)),
+            "VaR of 1,024 stocks, Student's t",
+            heavy_tailed,
+            lambda: sleeps.for_trials(heavy_tailed(2**15)),
             1.5,
         ),
         Case("VaR backtest", one_backtest, lambda: sleeps.for_forecasts(one_backtest(4))),

@@ -26,8 +26,8 @@ def prices(count: float, paths: float) -> Job:
     return sweep_of(price(paths), {"spot": np.linspace(80, 120, max(round(count), 1))})
 
 
-def value_at_risk(trials: float) -> Job:
-    return VarJob(model="gbm", generated={"stocks": 1024}, trials=round(trials), device="cpu")
+def value_at_risk(trials: float, model: str = "gbm") -> Job:
+    return VarJob(model=model, generated={"stocks": 1024}, trials=round(trials), device="cpu")
 
 
 def var_backtest(forecasts: float, trials: int) -> Job:
