@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from fincompute.core.errors import AccuracyError, InputError
 from fincompute.core.outputs import begins_otherwise, output_file, outside_stores
 from fincompute.core.registry import job_class
 from fincompute.flows import Session
+from fincompute.jobs import Job
 from fincompute.jobs.calibration.fitted import fitted_model
 from fincompute.market.synthetic import made_series
 from fincompute.models import Heston
@@ -44,10 +46,13 @@ def demo(*, out: Path = Path("fincompute-demo")) -> None:
     """
     outside_stores(out).mkdir(parents=True, exist_ok=True)
     logging.getLogger("fincompute.run").addFilter(lambda _: False)  # the times of such short jobs are noise
-    with Session("local") as session:
+    with Session("local") as session, ThreadPool(1) as beside:  # Ctrl-C does not wait for this pool
+
+        def job(kind: str, **settings: Any) -> Job:
+            return job_class(kind).checked({"store": out / f"{kind}.zarr", **settings})
 
         def run(kind: str, **settings: Any) -> xr.Dataset:
-            return execute(job_class(kind).checked({"store": out / f"{kind}.zarr", **settings}), session)
+            return execute(job(kind, **settings), session)
 
         _heading("Making a day of option quotes from a known Heston model, while Prefect and Dask start")
         quotes, truth = made_series()
@@ -57,6 +62,8 @@ def demo(*, out: Path = Path("fincompute-demo")) -> None:
         quotes.to_csv(file, index=False)
         _heading(f"Calibrating its {len(truth)} snapshots, as a flow")
         _compare(run("calibration", paths=file), truth)
+        # The economy has much to compile, which one worker can do while another runs the next jobs.
+        economy = beside.apply_async(session.run, [job("economy")])
 
         _heading("Marking the same quotes with a surface that is free of arbitrage")
         surfaces = run("calibration", paths=file, model="surface", store=out / "surface.zarr")
@@ -68,7 +75,7 @@ def demo(*, out: Path = Path("fincompute-demo")) -> None:
         _heading("Value at risk of 20 made stocks, 10,000 in each")
         show(run("var", generated={"stocks": 20}))
         _heading("Solving the bond economy")
-        show(run("economy"))
+        show(economy.get())
 
     _heading("Reports, to open in a browser")
     for kind in ("surface", "calibration", "price", "var", "economy"):
