@@ -204,7 +204,7 @@ def _step(rows: Array, i: int) -> float:
     rows[LOW, i] = low
     rows[HIGH, i] = high
     rows[ROOT, i] = moved
-    return abs(moved - root)
+    return abs(moved - root)  # type: ignore[no-any-return]
 
 
 @routine

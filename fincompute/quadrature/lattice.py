@@ -96,7 +96,8 @@ class Lattice:
             return spacings[date] * device.xp.arange(-halves[date], halves[date] + 1.0)  # type: ignore[no-any-return]
 
         def payoff_at(date: int, nodes: Array) -> Array:
-            return discounts[date] * self._option.payoff(_legs(medians[date], on_device, nodes))
+            discount: float = discounts[date]
+            return discount * self._option.payoff(_legs(medians[date], on_device, nodes))
 
         nodes = nodes_at(-1)
         values = payoff_at(-1, nodes)

@@ -77,4 +77,4 @@ class Option(NamedTuple):
         join = {"best": np.maximum, "worst": np.minimum, None: np.add}[self.leader]
         level = reduce(join, legs)
         distance = level - self.strike if self.sign > 0 else self.strike - level
-        return np.maximum(distance, 0.0) if self.slope else self.cash * (distance > 0)  # type: ignore[no-any-return]
+        return np.maximum(distance, 0.0) if self.slope else self.cash * (distance > 0)

@@ -95,7 +95,7 @@ def solve(
                 for name, slopes in _greeks(
                     rule.only(alike), own, rule.for_greeks(refinement), greeks
                 ).items():
-                    columns = own_pairs if name == "pair_correlation_vega" else members
+                    columns = np.array(own_pairs if name == "pair_correlation_vega" else members, int)
                     found[name][np.ix_(places[alike], columns) if slopes.ndim > 1 else places[alike]] = slopes
 
     has_failed = ~np.isfinite(found["price"] + found["error"])

@@ -56,7 +56,7 @@ def sparse_grid(dimensions: int, level: int) -> SparseGrid:
 
 def _power(series: Array, exponent: int) -> Array:
     """As many terms of it as the series has."""
-    power = np.eye(1, len(series))[0]
+    power: Array = np.eye(1, len(series))[0]
     for _ in range(exponent):
         power = np.convolve(power, series)[: len(series)]
     return power

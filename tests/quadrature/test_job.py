@@ -8,7 +8,7 @@ import xarray as xr
 
 import fincompute as fc
 from fincompute.device.choice import has_gpu
-from fincompute.jobs.price.page import PriceReport
+from fincompute.report.opening import report_of
 from tests.gpu import run_emulated
 from tests.montecarlo.baskets import Market
 
@@ -33,7 +33,7 @@ def test_a_flow_stores_the_same_result(cluster, tmp_path):
     stored = xr.open_zarr(tmp_path / "prices.zarr")
     for name in ("price", "error", "delta", "pair_correlation_vega"):
         np.testing.assert_array_equal(stored[name], price()[name])
-    page = PriceReport(stored).page()
+    page = report_of(stored).page()
     assert "by quadrature" in page.answer
     assert "standard error" not in repr(page)
 

@@ -30,7 +30,8 @@ class _Task(NamedTuple):
 
     @property
     def checkpoint(self) -> Checkpoint:
-        dims = dict.fromkeys(("price", "error", "status", "device", *self.greeks), CONTRACT)
+        names = ("price", "error", "status", "device", *self.greeks)
+        dims: dict[str, tuple[str, ...]] = dict.fromkeys(names, CONTRACT)
         if self.greeks:
             dims |= dict.fromkeys(("delta", "gamma", "vega"), CONTRACT + ASSET) | {BY_PAIR: CONTRACT + PAIR}
         return Checkpoint("solved", dims)
