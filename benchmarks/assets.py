@@ -21,6 +21,8 @@ MANY_BASKETS = [
 FINEST_ERROR = 1e-9
 """The reference is no more accurate."""
 ROUGH_ERROR = 1e-3
+ROUGH_TOLERANCE = 1e-3
+"""Our coarsest grid meets it, and is then far more accurate than `ROUGH_ERROR`."""
 MAX_CALL_VALUE = 13.902  # Andersen and Broadie (2004), of two assets
 MAX_CALL_ERROR = 0.01
 
@@ -74,9 +76,10 @@ def european_baskets() -> Iterator[Figure]:
     name = f"A basket of 5 by Sobol paths, to {error:.0e}"
     yield speedup(name, best_time(partial(sampled, BASKETS[1])), theirs, "QuantLib's paths", TARGET)
 
-    integrated = FIVE.quadrature()
-    reached = error_of(lambda basket: integrated(basket).price)
-    for error in (max(reached, FINEST_ERROR), ROUGH_ERROR):
+    for tolerance in (None, ROUGH_TOLERANCE):
+        integrated = partial(FIVE.quadrature(), tolerance=tolerance)
+        reached = error_of(lambda basket, integrated=integrated: integrated(basket).price)
+        error = max(reached, ROUGH_ERROR if tolerance else FINEST_ERROR)
         engines = map(FIVE.choi, range(2, 40))
         engine = next(each for each in engines if error_of(partial(basket_price, engine=each)) <= error)
         for baskets in (BASKETS[1:2], MANY_BASKETS):

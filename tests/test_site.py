@@ -35,3 +35,12 @@ def test_a_job_s_page_has_its_command_settings_and_result(tmp_path):
     assert "`fincompute var PORTFOLIO [OPTIONS]`" in page
     assert "| `confidence`<br>`--confidence` | `0.95` |" in page
     assert "| `es` | horizon, level | currency | expected shortfall |" in page
+
+
+def test_the_other_commands_and_a_schedule_s_settings_have_pages(tmp_path):
+    gather(tmp_path)
+    commands = (tmp_path / "reference" / "commands.md").read_text(encoding="utf-8")
+    assert "Usage: fincompute store retract [OPTIONS] STORE" in commands
+    assert "--overwrite" in commands
+    schedule = (tmp_path / "reference" / "schedule.md").read_text(encoding="utf-8")
+    assert "| `overtime_minutes` | `30` |" in schedule

@@ -14,6 +14,7 @@ from fincompute.core.statuses import Status
 from fincompute.economy import Economy
 from fincompute.jobs import Job
 from fincompute.jobs.economy.variables import Layout, schema_of
+from fincompute.jobs.schedule import Schedule
 
 SETTINGS = """Each setting is shown as a [job file](/docs/operations.md) names it, with a dot after its table,
 and then as the command takes it."""
@@ -28,7 +29,7 @@ RESULT_NOTES = {
 
 def job_pages() -> dict[str, str]:
     pages = {f"reference/jobs/{each.kind}": _job_page(each) for each in WORKLOADS if each.command}
-    return pages | {"reference/statuses": _status_page()}
+    return pages | {"reference/schedule": _schedule_page(), "reference/statuses": _status_page()}
 
 
 def _job_page(workload: Workload) -> str:
@@ -94,6 +95,15 @@ def _variables_of(workload: Workload) -> Mapping[str, Variable]:
     return schema_of(
         Layout(Economy.aggregate, is_price=True, rule="auto", reported=(), **everything)
     ).variables
+
+
+def _schedule_page() -> str:
+    rows = [(f"`{'.'.join(each.path)}`", default_of(each), help_of(each)) for each in options_of(Schedule)]
+    return page(
+        "Schedules",
+        "A job file's `[schedule]` table tells [`fincompute serve`](/docs/scheduling.md) when to run it.",
+        table(["Setting", "Default", "Meaning"], rows),
+    )
 
 
 def _status_page() -> str:

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from docs.site.commands import command_pages
 from docs.site.jobs import job_pages
 from docs.site.markup import directive, page
 from docs.site.names import name_pages
@@ -20,7 +21,8 @@ LANGUAGES = {".py": "python", ".toml": "toml", ".sh": "bash"}
 
 def gather(folder: Path) -> None:
     """Lay the sources out as the repository is, so that a link means the same in both."""
-    names, jobs = name_pages(), job_pages()
+    names = name_pages()
+    jobs = job_pages() | command_pages()
     pages = {_name_of(path).removesuffix(".md"): _text_of(path) for path in PAGES} | names | jobs
     sections = {title: [f"docs/{name}" for name in listed] for title, listed in SECTIONS.items()}
     sections |= {"Python reference": [*names], "Job reference": [*jobs], "Releases": ["CHANGELOG"]}

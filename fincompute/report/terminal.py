@@ -128,7 +128,7 @@ def notice(message: str) -> None:
 
 def notify(flags: Sequence[str]) -> None:
     for flag in flags[:MOST_FLAGS]:
-        notice(flag)
+        stderr.print(printable(flag), soft_wrap=not stderr.is_terminal)
     if len(flags) > MOST_FLAGS:
         notice(f"... and {len(flags) - MOST_FLAGS:,} more, which a report lists.")
 

@@ -38,3 +38,11 @@ def test_no_number_or_word_is_cut_and_each_number_stands_by_its_row_s_labels(mon
 def test_a_word_that_is_wider_than_the_terminal_is_folded_and_not_lost(monkeypatch):
     text = printed(monkeypatch, 80, ["file", "rows"], [["x" * 200, 12345]])
     assert max(map(len, text.splitlines())) <= 80 and text.count("x") == 200 and "12,345" in text
+
+
+def test_a_flag_is_wrapped_between_its_words(monkeypatch):
+    screen = Console(file=io.StringIO(), force_terminal=True, color_system=None, width=40, height=24)
+    monkeypatch.setattr(terminal, "stderr", screen)
+    terminal.notify(["It lost 1,234,567 in all. " * 9])
+    text = screen.file.getvalue()
+    assert max(map(len, text.splitlines())) <= 40 and text.count("1,234,567") == 9

@@ -71,8 +71,8 @@ def economy_charts(economy: xr.Dataset) -> Iterator[Chart]:
 
 
 def _courses(economy: xr.Dataset, prefix: str, aggregate: str) -> list[Panel]:
-    names = (aggregate, "interest_rate", "consumption", "share_constrained", "wealth_gini")
-    series = {name: economy[f"{prefix}_{name}"] for name in names}
+    names = (aggregate, "output", "interest_rate", "consumption", "share_constrained", "wealth_gini")
+    series = {name: economy[f"{prefix}_{name}"] for name in names if f"{prefix}_{name}" in economy}
     return [
         Panel(name.replace("_", " ").capitalize().replace("gini", "Gini"), partial(_course, each))
         for name, each in series.items()
