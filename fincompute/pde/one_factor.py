@@ -8,7 +8,7 @@ and Schwartz's (1977) sweep.
 import math
 
 from fincompute.device.base import Device
-from fincompute.device.jit import Array, formula, routine
+from fincompute.device.jit import Array, formula, on_gpu, routine
 from fincompute.device.launch import TeamKernel
 from fincompute.device.maths import exp, reciprocal
 from fincompute.device.team import lanes, unsigned
@@ -20,6 +20,8 @@ from fincompute.pde.timeline import DIVIDEND, READING, Step, moment_at, node_gro
 
 WIDTH = 32
 """The options of a tile, which a team solves together."""
+FEWEST_ABREAST = 3
+"""A launch of fewer has a tile of its own width, which spares the caches."""
 IMPLICIT = 1 - math.sqrt(0.5)
 """The share of a step that each stage takes implicitly."""
 NEVER = 1e300
@@ -32,20 +34,22 @@ PRICES, VALUES, START, FLOOR, PIVOT, LOWER, UPPER, SHAPE, BACK, AHEAD, DRIFT_BAC
 They are a line's; the values as a step starts; what exercise pays; the factors of a step's matrix; the
 variance over the lane's own; and a node's `Weights`.
 """
-VARIANCE, DRIFT, SLOPE, OFFSET, STAGE_SLOPE, STAGE_OFFSET, EVENT, LEFT, ESCROW = range(9)
+VARIANCE, DRIFT, SLOPE, OFFSET, STAGE_SLOPE, STAGE_OFFSET, EVENT, LEFT, ESCROW, IDLE = range(10)
 """A lane's state.
 
 It is a stage's variance and drift; what exercise pays at the step's end, and at its first stage's; the event
-last passed, and the steps left to the next; and what the dividends passed take from today's spot.
+last passed, and the steps left to the next; what the dividends passed take from today's spot; and whether it
+has finished.
 """
-ANGLE, PITCH, SPOT, CENTRE, CORE = range(9, FIELDS := 14)
+ANGLE, PITCH, SPOT, CENTRE, CORE = range(10, FIELDS := 15)
 """And where its nodes lie."""
 
 
 def solve_tiles(device: Device, launch: Launch, cells: int, table: LocalTable) -> Array:
     """With so many cells on the coarsest grid."""
     tiles = -(-len(launch.terms) // WIDTH)
-    shape = ((cells << launch.level) + 3, ROWS, WIDTH)
+    width = len(launch.terms) if len(launch.terms) < FEWEST_ABREAST else WIDTH
+    shape = ((cells << launch.level) + 3, ROWS, width)
     slots = slots_for(device, tiles, math.prod(shape))
     results: Array = device.xp.empty((len(launch.terms), LADDER + len(launch.ladder)))
     scratch = (device.scratch((slots, *shape)), device.shared_scratch(slots, (FIELDS, WIDTH)))
@@ -71,8 +75,8 @@ def _one_factor(
 
 
 @formula
-def _is_tile(tile: Array) -> bool:
-    """Always true. Behind this test the compiler knows that rows do not overlap, and vectorises freely."""
+def _is_wide(tile: Array) -> bool:
+    """Behind this test the compiler knows that rows do not overlap, and vectorises freely."""
     return bool(tile.shape[1] == ROWS and tile.shape[2] == WIDTH)
 
 
@@ -91,8 +95,6 @@ def _lay_out(tile: Array, state: Array, rows: Array) -> None:
         state[CORE, lane] = terms.core
         state[EVENT, lane] = terms.last_event + 1
         state[LEFT, lane] = state[ESCROW, lane] = 0.0
-    if not _is_tile(tile):
-        return
     for i in range(1, nodes + 1):
         for lane in lanes(count):
             angle = state[ANGLE, lane] + (i - 1) * state[PITCH, lane]
@@ -125,7 +127,8 @@ def _plan_step(tile: Array, state: Array, lane: int, terms: Terms, launch: Launc
 
     own[VARIANCE] = own[DRIFT] = own[SLOPE] = own[STAGE_SLOPE] = 0.0
     own[OFFSET] = own[STAGE_OFFSET] = NEVER
-    if own[LEFT] == 0:
+    own[IDLE] = own[LEFT] == 0
+    if own[IDLE]:
         return
     event = launch.events[int(own[EVENT])]
     taken = steps_before(event, launch.level) - int(own[LEFT])
@@ -165,52 +168,91 @@ def _set_local_variance(
         variances[i] = leverage**2 * variance
 
 
+@formula
+def _eliminate(
+    tile: Array, state: Array, i: int, lane: int, upper: float, value: float
+) -> tuple[float, float]:
+    """Factor a node's row, for the first stage. It takes, and gives, the `UPPER` and `VALUES` of a node."""
+    variance = state[VARIANCE, lane] * tile[i, SHAPE, lane]
+    back = variance * tile[i, BACK, lane] + state[DRIFT, lane] * tile[i, DRIFT_BACK, lane]
+    ahead = variance * tile[i, AHEAD, lane] + state[DRIFT, lane] * tile[i, DRIFT_AHEAD, lane]
+    pivot = reciprocal(1.0 + back + ahead - back * upper)
+    tile[i, PIVOT, lane] = pivot
+    tile[i, LOWER, lane] = back * pivot
+    tile[i, UPPER, lane] = upper = ahead * pivot
+    tile[i, START, lane] = start = tile[i, VALUES, lane]
+    tile[i, VALUES, lane] = value = pivot * (start + back * value)
+    tile[i, FLOOR, lane] = state[STAGE_SLOPE, lane] * tile[i, PRICES, lane] - state[STAGE_OFFSET, lane]
+    return upper, value
+
+
+@formula
+def _eliminate_again(tile: Array, state: Array, i: int, lane: int, value: float) -> float:
+    """For the second stage."""
+    start = tile[i, START, lane]
+    known = start + (1 - IMPLICIT) / IMPLICIT * (tile[i, VALUES, lane] - start)
+    tile[i, VALUES, lane] = value = tile[i, LOWER, lane] * value + tile[i, PIVOT, lane] * known
+    tile[i, FLOOR, lane] = state[SLOPE, lane] * tile[i, PRICES, lane] - state[OFFSET, lane]
+    return value
+
+
+@formula
+def _substitute(tile: Array, i: int, lane: int, value: float) -> float:
+    """From the value at the next node. This sweep starts deepest in the money, where exercise begins."""
+    held = tile[i, VALUES, lane] + tile[i, UPPER, lane] * value
+    tile[i, VALUES, lane] = value = max(held, tile[i, FLOOR, lane])
+    return value
+
+
+@routine
+def _step_each(tile: Array, state: Array, count: int) -> None:
+    """A lane at a time, so that a sweep carries its values in registers."""
+    for lane in lanes(count):
+        if state[IDLE, lane]:
+            continue
+        upper = value = 0.0
+        for node in range(1, len(tile) - 1):
+            upper, value = _eliminate(tile, state, unsigned(node), lane, upper, value)
+        _substitute_lane(tile, lane)
+        value = 0.0
+        for node in range(1, len(tile) - 1):
+            value = _eliminate_again(tile, state, unsigned(node), lane, value)
+        _substitute_lane(tile, lane)
+
+
+@routine
+def _substitute_lane(tile: Array, lane: int) -> None:
+    value = 0.0
+    for node in range(len(tile) - 2, 0, -1):
+        value = _substitute(tile, unsigned(node), lane, value)
+
+
+@on_gpu(_step_each)
 @routine
 def _step(tile: Array, state: Array, count: int) -> None:
-    if not _is_tile(tile):
+    """A node at a time, across the lanes, if there are enough to gain by vectors."""
+    if not _is_wide(tile):
+        _step_each(tile, state, count)
         return
     for node in range(1, len(tile) - 1):
-        i = unsigned(node)
-        before = unsigned(node - 1)
+        before = tile[unsigned(node - 1)]
         for lane in lanes(count):
-            variance = state[VARIANCE, lane] * tile[i, SHAPE, lane]
-            back = variance * tile[i, BACK, lane] + state[DRIFT, lane] * tile[i, DRIFT_BACK, lane]
-            ahead = variance * tile[i, AHEAD, lane] + state[DRIFT, lane] * tile[i, DRIFT_AHEAD, lane]
-            pivot = reciprocal(1.0 + back + ahead - back * tile[before, UPPER, lane])
-            tile[i, PIVOT, lane] = pivot
-            tile[i, LOWER, lane] = back * pivot
-            tile[i, UPPER, lane] = ahead * pivot
-            tile[i, START, lane] = start = tile[i, VALUES, lane]
-            tile[i, VALUES, lane] = pivot * (start + back * tile[before, VALUES, lane])
-            price = tile[i, PRICES, lane]
-            tile[i, FLOOR, lane] = state[STAGE_SLOPE, lane] * price - state[STAGE_OFFSET, lane]
-    _substitute(tile, count)
+            _eliminate(tile, state, unsigned(node), lane, before[UPPER, lane], before[VALUES, lane])
+    _substitute_lanes(tile, count)
     for node in range(1, len(tile) - 1):
-        i = unsigned(node)
-        before = unsigned(node - 1)
         for lane in lanes(count):
-            start = tile[i, START, lane]
-            known = start + (1 - IMPLICIT) / IMPLICIT * (tile[i, VALUES, lane] - start)
-            carried = tile[i, LOWER, lane] * tile[before, VALUES, lane]
-            tile[i, VALUES, lane] = tile[i, PIVOT, lane] * known + carried
-            tile[i, FLOOR, lane] = state[SLOPE, lane] * tile[i, PRICES, lane] - state[OFFSET, lane]
-    _substitute(tile, count)
+            _eliminate_again(tile, state, unsigned(node), lane, tile[unsigned(node - 1), VALUES, lane])
+    _substitute_lanes(tile, count)
 
 
 @routine
-def _substitute(tile: Array, count: int) -> None:
-    """Back from the deepest node in the money, where exercise begins.
-
-    It reads nothing but the tile, since a loop that runs backwards does not vectorise if arrays may overlap.
-    """
-    if not _is_tile(tile):
+def _substitute_lanes(tile: Array, count: int) -> None:
+    """It reads only the tile, since a loop that runs backwards does not vectorise if arrays may overlap."""
+    if not _is_wide(tile):
         return
     for node in range(len(tile) - 2, 0, -1):
-        i = unsigned(node)
-        after = unsigned(node + 1)
         for lane in lanes(count):
-            held = tile[i, VALUES, lane] + tile[i, UPPER, lane] * tile[after, VALUES, lane]
-            tile[i, VALUES, lane] = max(held, tile[i, FLOOR, lane])
+            _substitute(tile, unsigned(node), lane, tile[unsigned(node + 1), VALUES, lane])
 
 
 @routine
