@@ -71,7 +71,7 @@ def overheads(session: Session, folder: Path) -> Iterator[Figure]:
     theirs = best_time(partial(rows.to_zarr, folder / "theirs.zarr", append_dim="row", consolidated=False))
     yield speedup("A commit of 50 arrays", commit, theirs, "xarray's append")
 
-    nothing = Round("", abs, range(300), print)
+    nothing = Round("", abs, range(300), lambda *_: None)
     batch = best_time(lambda: Run(session.workers).complete(nothing)) / 300
     yield Figure("A batch's cost on Dask", 1e3 * batch, "ms", detail="flow, scheduler and workers together")
     yield Figure("GPUs that one run can feed with 1 s batches", 1 / batch, "GPUs", detail="an estimate")
@@ -82,7 +82,7 @@ def overheads(session: Session, folder: Path) -> Iterator[Figure]:
 
 def workloads(files: list[Path]) -> dict[str, tuple[Job, Job]]:
     """A small job that loads the kernels, and one of about a minute to time."""
-    var = partial(VarJob, model="gbm", generated={"stocks": 1024}, device="cpu")
+    var = partial(VarJob, model="t", generated={"stocks": 1024}, device="cpu")
     option = {"parameters": {"sigma": 0.2}, "spot": 100, "contract": {"strike": 100, "tau": 1.0}}
     price = partial(PriceJob, **option, method="monte-carlo", seed=0, device="cpu")
     economy = EconomyJob(device="cpu")

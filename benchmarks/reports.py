@@ -33,6 +33,7 @@ def made_history(path: Path, snapshots: int) -> Path:
     """A day of fits, of about 100 quotes each, repeated on later days."""
     quotes = made_series(DAY)[0]
     day = fc.calibrate(fc.read_chains(quotes[quotes["strike"] % 200 == 0]), "heston")
+    day = day.drop_vars(["fit_key", "quote_key", "quote"])  # a store holds no keys
     days = min(100, snapshots // DAY)
     block = day.isel({dim: np.tile(np.arange(size), days) for dim, size in day.sizes.items()})
     shifts = np.arange(days).repeat(DAY) * np.timedelta64(1, "D")
