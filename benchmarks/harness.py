@@ -81,10 +81,12 @@ def duration(seconds: float) -> str:
     return f"{seconds * scale:.3g} {unit}"
 
 
-def run_command(*arguments: object) -> str:
+def run_command(*arguments: object, statuses: tuple[int, ...] = (0,)) -> str:
     """Run `fincompute` in a new process, as a user would, and return what it printed."""
     command = [Path(sys.executable).with_name("fincompute"), *map(str, arguments)]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode in statuses, done.stderr
+    return done.stdout
 
 
 def market_data() -> Path | None:
