@@ -16,7 +16,6 @@ from fincompute.core.errors import AccuracyError, InputError
 from fincompute.core.outputs import begins_otherwise, output_file, outside_stores
 from fincompute.core.registry import job_class
 from fincompute.flows import Session
-from fincompute.jobs import Job
 from fincompute.jobs.calibration.fitted import fitted_model
 from fincompute.market.synthetic import made_series
 from fincompute.models import Heston
@@ -48,7 +47,7 @@ def demo(*, out: Path = Path("fincompute-demo")) -> None:
     logging.getLogger("fincompute.run").addFilter(lambda _: False)  # the times of such short jobs are noise
     with Session("local") as session, ThreadPool(1) as beside:  # Ctrl-C does not wait for this pool
 
-        def job(kind: str, **settings: Any) -> Job:
+        def job(kind: str, **settings: Any) -> Any:
             return job_class(kind).checked({"store": out / f"{kind}.zarr", **settings})
 
         def run(kind: str, **settings: Any) -> xr.Dataset:

@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 from pathlib import Path
@@ -15,6 +16,8 @@ for name in ("PREFECT_API_URL", "PREFECT_API_AUTH_STRING", "PREFECT_SERVER_API_A
 PREFECT_HOME = tempfile.TemporaryDirectory(prefix="fincompute-tests-")
 os.environ.update(PREFECT_HOME=PREFECT_HOME.name, XDG_STATE_HOME=PREFECT_HOME.name)
 os.environ.update(DO_NOT_TRACK="1", AWS_EC2_METADATA_DISABLED="true")
+
+gc.set_threshold(50_000)  # as the command does, since compiling makes a great many objects
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -191,17 +191,19 @@ def _eliminate_again(tile: Array, state: Array, i: int, lane: int, value: float)
     """For the second stage."""
     start = tile[i, START, lane]
     known = start + (1 - IMPLICIT) / IMPLICIT * (tile[i, VALUES, lane] - start)
-    tile[i, VALUES, lane] = value = tile[i, LOWER, lane] * value + tile[i, PIVOT, lane] * known
+    carried: float = tile[i, LOWER, lane] * value + tile[i, PIVOT, lane] * known
+    tile[i, VALUES, lane] = carried
     tile[i, FLOOR, lane] = state[SLOPE, lane] * tile[i, PRICES, lane] - state[OFFSET, lane]
-    return value
+    return carried
 
 
 @formula
 def _substitute(tile: Array, i: int, lane: int, value: float) -> float:
     """From the value at the next node. This sweep starts deepest in the money, where exercise begins."""
     held = tile[i, VALUES, lane] + tile[i, UPPER, lane] * value
-    tile[i, VALUES, lane] = value = max(held, tile[i, FLOOR, lane])
-    return value
+    best: float = max(held, tile[i, FLOOR, lane])
+    tile[i, VALUES, lane] = best
+    return best
 
 
 @routine

@@ -30,6 +30,7 @@ def messy_chain(seed, strikes):
     return replace(chain, bid=bid, ask=ask, is_call=is_call)
 
 
+@pytest.mark.filterwarnings("ignore:No vol for")
 @pytest.mark.parametrize("loss", ["vol", "price"])
 @given(seed=st.integers(0, 1000), strikes=st.sampled_from([5, 20, 600]))
 def test_the_loss_and_residuals_follow_their_definitions(loss, seed, strikes):

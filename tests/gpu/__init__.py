@@ -28,6 +28,7 @@ Bounds are those of a whole argument, or of all shared memory: it does not see o
 An instruction that it lacks raises `NotImplementedError`: most need one line in `opcodes.py`.
 """
 
+import gc
 import os
 import subprocess
 import sys
@@ -75,6 +76,7 @@ def run_emulated(workload):
 
 
 def _work():
+    gc.set_threshold(50_000)  # compiling makes a great many objects
     exchange = Path(sys.argv[1])
     result = cloudpickle.loads(exchange.read_bytes())()
     exchange.write_bytes(cloudpickle.dumps(Emulated(result, list(LAUNCHED.values()))))
