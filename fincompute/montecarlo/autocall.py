@@ -99,6 +99,15 @@ def follow_in_registers(paths: WatchedPaths, alive: Array, _owed: Array, paid: A
         paid[path] = note.paid
 
 
+@formula
+def observe_rows(
+    paths: WatchedPaths, observed: Observed, growth: Real, alive: Array, owed: Array, paid: Array
+) -> None:
+    for path in lanes(TILE):
+        note = Note(alive[path], owed[path], paid[path])
+        alive[path], owed[path], paid[path] = observe_path(note, paths, observed, growth, path)
+
+
 @on_gpu(follow_in_registers)
 @formula
 def follow(paths: WatchedPaths, alive: Array, owed: Array, paid: Array) -> None:
@@ -109,9 +118,12 @@ def follow(paths: WatchedPaths, alive: Array, owed: Array, paid: Array) -> None:
     for place in range(FIRST_OBSERVATION, len(paths.terms), OBSERVATION_WIDTH):
         observed = observed_at(paths, place)
         growth = growth_to_expiry(paths, observed.date)
-        for path in lanes(TILE):
-            note = Note(alive[path], owed[path], paid[path])
-            alive[path], owed[path], paid[path] = observe_path(note, paths, observed, growth, path)
+        if observed.sharpness > 0:
+            observe_rows(paths, observed, growth, alive, owed, paid)
+        else:  # given a constant, the compiler leaves the smoothing out of the loop
+            date, call_level, coupon_barrier, coupon, _ = observed
+            abrupt = Observed(date, call_level, coupon_barrier, coupon, type(growth)(0))
+            observe_rows(paths, abrupt, growth, alive, owed, paid)
 
 
 @routine
