@@ -11,9 +11,9 @@ from benchmarks.scaling.inputs import Inputs
 from benchmarks.scaling.planning import share
 from benchmarks.scaling.timed import Timing, Trial, held_to, time_jobs
 from fincompute.jobs.calibration import CalibrationJob
+from fincompute.jobs.calibration.page import PARTLY_DONE
 
 SPEEDUP = 1.8
-SOME_FAILED = 3
 DAILY_FILES_A_SECOND = 58.5
 """Half as many again as release 0.1 reads and fits on one core of the machine in docs/performance.md."""
 
@@ -59,7 +59,7 @@ def _speedup(name: str, one: float, two: float, target: float | None) -> Figure:
 
 
 def _command_seconds(files: Path, cores: int) -> float:
-    """A day is refused if its shift puts two expiries on one date."""
+    """A shifted day may hold conflicting quotes, and is then refused."""
     with tempfile.TemporaryDirectory() as scratch, held_to(cores):
         arguments = ("calibrate", files, "--store", f"{scratch}/fits.zarr", "--cluster", "local")
-        return best_time(partial(run_command, *arguments, statuses=(0, SOME_FAILED)), budget=0, warm=False)
+        return best_time(partial(run_command, *arguments, statuses=(0, PARTLY_DONE)), budget=0, warm=False)
